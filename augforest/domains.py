@@ -1,0 +1,73 @@
+"""How the core finds images, graphs or any other kind of data.
+
+A domain is an object named by an entry point in the group `augforest.domains`. Every domain is
+imported to recognise a sample, so its module must leave heavy imports until they are needed.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Protocol
+
+from augforest.policy.node import Node
+from augforest.policy.ops import Op
+from augforest.policy.tree import TreePolicy
+
+
+class Domain(Protocol):
+    """An input is a sample without its label. A batch is collated inputs, with `.to(device)`."""
+
+    @property
+    def ops(self) -> Mapping[str, Op]:
+        """Every op by name, those that users registered included."""
+
+    @property
+    def paper_space(self) -> Sequence[Node]:
+        """The (op, magnitude) options of `search="paper"`."""
+
+    def recognises(self, sample: Any) -> bool:
+        """Whether this item of a data set belongs to the domain."""
+
+    def prepare(self, sample: Any, pre_transform: Callable[[Any], Any] | None) -> tuple[Any, Any]:
+        """A sample's input and label. The input shares no memory with the sample."""
+
+    def footprint(self, item: Any) -> int:
+        """The bytes that an input holds."""
+
+    def collate(self, inputs: Sequence[Any]) -> Any:
+        """A new batch. Raises `ValueError` if the inputs cannot share one."""
+
+    def model_input(self, batch: Any, post_transform: Callable[[Any], Any] | None) -> Any:
+        """What the model is called with."""
+
+    def change(self, before: Any, after: Any) -> float:
+        """How much an op changed a batch, from 0 for not at all to about 1 for entirely."""
+
+    def transform(self, root: Node, **settings: Any) -> TreePolicy[Any]:
+        """The callable policy for a tree."""
+
+
+@cache
+def _installed() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group="augforest.domains")}
+
+
+def domain_named(name: str) -> Domain:
+    if name not in _installed():
+        raise ValueError(
+            f"no installed package provides the domain {name!r}; "
+            f"install it, or use one of {sorted(_installed())}"
+        )
+    return _installed()[name].load()
+
+
+def domain_of(sample: Any) -> Domain:
+    for name in sorted(_installed()):
+        if (domain := domain_named(name)).recognises(sample):
+            return domain
+    parts = sample if isinstance(sample, tuple | list) else [sample]
+    raise TypeError(
+        f"no installed domain ({', '.join(sorted(_installed()))}) recognises a sample made of "
+        f"({', '.join(type(part).__name__ for part in parts[:5])}); "
+        "an image data set must return (image, label) pairs"
+    )

@@ -1,0 +1,87 @@
+"""What the core knows about an op, and checking a tree against a domain's ops."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+from augforest.policy.node import ANY_OF, IDENTITY, Magnitude, Node
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The magnitudes that an op accepts. A symmetric scale has `low == -high`."""
+
+    unit: str
+    default: float | tuple[float, float]
+    low: float
+    high: float
+    symmetric: bool = False
+
+    def check(self, magnitude: float | tuple[float, float]) -> None:
+        if not isinstance(magnitude, tuple) and self.symmetric and magnitude < 0:
+            raise ValueError(
+                f"a single magnitude gets a random sign, so write {-magnitude:g}; for one "
+                f"direction only, write the range ({magnitude:g}, {magnitude:g})"
+            )
+        for end in magnitude if isinstance(magnitude, tuple) else (magnitude,):
+            if not self.low <= end <= self.high:
+                raise ValueError(
+                    f"magnitude {end:g} is out of range; "
+                    f"use {self.low:g} to {self.high:g} (unit: {self.unit})"
+                )
+
+
+@dataclass(frozen=True)
+class Op:
+    """An op. Its domain calls `function` with `axes` magnitudes, then `uniforms` draws in [0, 1).
+
+    `family` groups ops of like effect, and `trials` lists the magnitudes that a search tries.
+    """
+
+    name: str
+    function: Callable[..., Any]
+    family: str
+    scale: Scale | None = None
+    trials: tuple[Magnitude, ...] = (None,)
+    axes: int = 1
+    uniforms: int = 0
+
+    @property
+    def magnitudes(self) -> int:
+        return self.axes if self.scale else 0
+
+
+def resolve(node: Node, ops: Mapping[str, Op], where: str = "tree") -> Node:
+    """Check each node against `ops`, and write out default magnitudes."""
+    try:
+        magnitude = _checked_magnitude(node, ops)
+    except ValueError as error:
+        raise ValueError(f"{where} ({node.op!r}): {error}") from None
+    return replace(
+        node,
+        magnitude=magnitude,
+        left=node.left and resolve(node.left, ops, f"{where}.left"),
+        right=node.right and resolve(node.right, ops, f"{where}.right"),
+        choices=[resolve(c, ops, f"{where}.choices.{i}") for i, c in enumerate(node.choices)],
+    )
+
+
+def nearest_name(name: str, known: Iterable[str]) -> str:
+    return get_close_matches(name.lower()[:100], list(known), n=1, cutoff=0)[0]
+
+
+def _checked_magnitude(node: Node, ops: Mapping[str, Op]) -> Magnitude:
+    if node.op not in ops and node.op not in (IDENTITY, ANY_OF):
+        raise ValueError(
+            f"unknown op. Did you mean {nearest_name(node.op, [*ops, IDENTITY, ANY_OF])!r}? "
+            "If the op is your own, call register_op first"
+        )
+    scale = ops[node.op].scale if node.op in ops else None
+    if scale is None:
+        if node.magnitude is not None:
+            raise ValueError("this op takes no magnitude; remove it, or pass a probability as p=")
+        return None
+    magnitude = scale.default if node.magnitude is None else node.magnitude
+    scale.check(magnitude)
+    return magnitude

@@ -1,0 +1,81 @@
+"""What every domain's tree transform shares."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
+
+from augforest.policy.node import Node
+from augforest.policy.ops import resolve
+from augforest.policy.paths import OpT, PathSampler
+from augforest.policy.text import describe_tree
+from augforest.policy.uniforms import Uniforms
+
+if TYPE_CHECKING:
+    from augforest.search.report import Report
+
+
+class TreePolicy(Generic[OpT]):
+    """A checked tree that can be drawn from, printed and saved.
+
+    Attributes:
+        report: The evidence from `fit_tree`; `None` on a policy that was built or loaded.
+        provenance: JSON values that say where the policy came from. They are saved with it.
+    """
+
+    domain: ClassVar[str]
+
+    def __init__(self, root: Node, ops: Mapping[str, OpT]) -> None:
+        if not isinstance(root, Node):
+            raise TypeError(
+                f"expected an augforest.Node, not {type(root).__name__}; "
+                "to open a saved policy, call augforest.load"
+            )
+        self._root = resolve(root, ops)
+        self._sampler = PathSampler(self._root, ops)
+        self._uniforms = Uniforms()
+        self._importances: dict[str, float] = {}
+        self.report: Report | None = None
+        self.provenance: dict[str, Any] = {}
+
+    @property
+    def root(self) -> Node:
+        """The tree, with default magnitudes written out."""
+        return self._root
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The transform's keyword arguments, as JSON values."""
+        return {}
+
+    @property
+    def units(self) -> dict[str, str]:
+        """The unit of the magnitude, for each op in the tree that has one."""
+        return {op.name: op.scale.unit for op in self._sampler.ops if op.scale}
+
+    def importances(self) -> dict[str, float]:
+        """How far each op lowered the search's validation loss, largest first."""
+        return dict(self._importances)
+
+    def annotate(self, importances: Mapping[str, float], provenance: Mapping[str, Any]) -> None:
+        """Record what a search found out about this tree."""
+        self._importances = dict(sorted(importances.items(), key=lambda item: -item[1]))
+        self.provenance = dict(provenance)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the policy as JSON. If that fails, a file already at `path` stays as it was."""
+        # DataLoader workers import this module, and have no use for pydantic.
+        from augforest.policy import file
+
+        document = file.Document(
+            domain=self.domain,
+            settings=self.settings,
+            units=self.units,
+            tree=file.NodeEntry.of(self.root),
+            importances=self._importances,
+            provenance=self.provenance,
+        )
+        file.write(document, path)
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
+        return f"{type(self).__name__}({settings})\n{describe_tree(self.root, self._importances)}"

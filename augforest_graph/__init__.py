@@ -1,0 +1,1 @@
+"""Reserved for graph policies. This release has none."""
