@@ -1,0 +1,109 @@
+"""Refusing images that the ops would get wrong. No check depends on the path that is drawn."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+# Room for the rounding of half-precision resizes.
+_SLACK = 0.01
+
+
+def check_mode(image: Image.Image) -> None:
+    if image.mode not in ("RGB", "L"):
+        deep = image.mode.startswith(("I", "F"))
+        cure = "scale it to floats in [0, 1]" if deep else "call image.convert('RGB')"
+        raise ValueError(f"PIL mode {image.mode!r} is not supported, only 'RGB' and 'L'; {cure}")
+    _check_size(image.size)
+
+
+def check_array(array: NDArray[Any]) -> None:
+    if array.ndim != 2 and (array.ndim != 3 or array.shape[2] not in (1, 3)):
+        raise ValueError(
+            f"an array must be (H, W), (H, W, 1) or (H, W, 3), not {array.shape}; put the "
+            "channels last, drop any alpha channel, and pass batches as (B, C, H, W) tensors"
+        )
+    _check_size(array.shape[:2])
+    if array.dtype.kind != "f" and array.dtype != np.uint8:
+        raise _unsupported(array.dtype)
+
+
+def check_tensor(tensor: Tensor) -> None:
+    shape = tensor.shape
+    if len(shape) not in (3, 4) or shape[-3] not in (1, 3):
+        raise ValueError(
+            f"a tensor must be (C, H, W) or (B, C, H, W) with 1 or 3 channels, not "
+            f"{tuple(shape)}; put the channels first and drop any alpha channel"
+        )
+    _check_size((shape[-2], shape[-1]))
+    if tensor.dtype != torch.uint8 and not tensor.is_floating_point():
+        raise _unsupported(tensor.dtype)
+
+
+def check_values(values: NDArray[Any]) -> None:
+    """Refuse floats outside [0, 1], and NaN."""
+    if values.dtype != np.uint8 and not (values.min() >= -_SLACK and values.max() <= 1 + _SLACK):
+        raise _out_of_range(values.min(), values.max(), "this input")
+
+
+class DeviceValueCheck:
+    """`check_values` for tensors, without stalling a CUDA stream at every batch.
+
+    The first float batch is checked at once, which catches a misplaced `Normalize`. Later CUDA
+    batches are checked in the background, and a fault is raised by a following call.
+    """
+
+    def __init__(self) -> None:
+        self._passed_once = False
+        self._pending: deque[tuple[torch.cuda.Event, Tensor]] = deque()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
+
+    def __call__(self, images: Tensor) -> None:
+        while self._pending and self._pending[0][0].query():
+            self._judge(self._pending.popleft()[1], "an earlier batch")
+        if images.dtype == torch.uint8 or images.is_meta:
+            return
+        ends = torch.stack(torch.aminmax(images.detach()))
+        if not (images.is_cuda and self._passed_once):
+            self._judge(ends, "this input")
+            return
+        on_host = ends.to("cpu", non_blocking=True)
+        self._pending.append((torch.cuda.current_stream(images.device).record_event(), on_host))
+
+    def _judge(self, ends: Tensor, which: str) -> None:
+        low, high = ends.tolist()
+        self._passed_once = low >= -_SLACK and high <= 1 + _SLACK
+        if not self._passed_once:
+            self._pending.clear()
+            raise _out_of_range(low, high, which)
+
+
+def _check_size(sides: Sequence[int]) -> None:
+    # OpenCV addresses a warp's source with 16-bit integers.
+    if not (0 < sides[0] < 2**15 - 1 and 0 < sides[1] < 2**15 - 1):
+        raise ValueError(
+            f"each side must be 1 to {2**15 - 2:,} pixels, not {tuple(sides)}; resize the image"
+        )
+
+
+def _unsupported(dtype: object) -> ValueError:
+    return ValueError(
+        f"images must be uint8 or float, not {dtype}; cast 8-bit levels to uint8, "
+        "or scale deeper ones to floats in [0, 1]"
+    )
+
+
+def _out_of_range(low: float, high: float, which: str) -> ValueError:
+    if np.isnan(low) or np.isnan(high):
+        return ValueError(f"{which} holds NaN; replace it before the policy")
+    return ValueError(
+        f"float images must lie in [0, 1], but {which} spans {low:.3g} to {high:.3g}; put the "
+        "policy before Normalize. (Divide 0..255 values by 255, and clamp after a bicubic resize.)"
+    )

@@ -1,0 +1,73 @@
+"""Ops that users write."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from augforest.policy.node import ANY_OF, IDENTITY, Magnitude, Node
+from augforest.policy.ops import Op, Scale, resolve
+from augforest_vision.canvas import Canvas, Value
+from augforest_vision.ops import OPS
+
+
+def register_op(
+    name: str,
+    function: Callable[..., Tensor],
+    *,
+    magnitudes: Sequence[Magnitude] = (),
+    unit: str = "magnitude",
+    limits: tuple[float, float] = (-math.inf, math.inf),
+    symmetric: bool = False,
+) -> None:
+    """Make `function` an op that trees, files and searches can name.
+
+    A file stores the name and never the code, so register the op before loading a policy that
+    uses it. Registering a name again replaces it for transforms that are built afterwards.
+
+    Args:
+        name: The op's name.
+        function: Takes a float32 (C, H, W) tensor in [0, 1], and a magnitude if the op has any.
+            Returns a tensor of the same shape, which is clipped to [0, 1]. Define it at the top
+            of a module if DataLoader workers are spawned.
+        magnitudes: The numbers or ranges that a search tries; the first is the default. Leave it
+            empty for an op that takes no magnitude.
+        unit: What a magnitude measures. Files record it, and loading checks it.
+        limits: The lowest and highest magnitude that a tree may ask for.
+        symmetric: Whether a single number gets a random sign.
+    """
+    if not isinstance(name, str) or not name or not callable(function):
+        raise TypeError("call register_op(name, function), with a non-empty string as the name")
+    if name in (IDENTITY, ANY_OF) or (name in OPS and not isinstance(OPS[name].function, _UserOp)):
+        raise ValueError(f"{name!r} is a built-in op; choose another name")
+    trials = tuple(Node(name, magnitude).magnitude for magnitude in magnitudes) or (None,)
+    scale = None if trials[0] is None else Scale(unit, trials[0], *limits, symmetric)
+    if scale and symmetric and scale.low != -scale.high:
+        raise ValueError(f"a symmetric op needs limits like (-1, 1), not {limits}")
+    op = Op(name, _UserOp(name, function), f"user's {name}", scale, trials)
+    for magnitude in trials:
+        resolve(Node(name, magnitude), {name: op}, "magnitudes")
+    OPS[name] = op
+
+
+@dataclass(frozen=True)
+class _UserOp:
+    name: str
+    function: Callable[..., Tensor]
+
+    def __call__(self, canvas: Canvas, *magnitude: Value) -> None:
+        canvas.call(self._checked, *magnitude)
+
+    def _checked(self, image: Tensor, *magnitude: float) -> Tensor:
+        shape = image.shape
+        result = self.function(image, *magnitude)
+        if not (isinstance(result, Tensor) and result.is_floating_point()):
+            kind = result.dtype if isinstance(result, Tensor) else type(result).__name__
+            raise TypeError(f"the op {self.name!r} must return a float tensor, not {kind}")
+        if result.shape != shape:
+            raise ValueError(
+                f"the op {self.name!r} turned shape {tuple(shape)} into {tuple(result.shape)}; "
+                "it must keep the size and the channels"
+            )
+        return result.float()

@@ -1,0 +1,116 @@
+"""Images, as the core sees them. Importing this module loads no image library but PIL."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from augforest.policy.node import Node
+from augforest.policy.ops import Op
+from augforest_vision import checks
+from augforest_vision.ops import OPS
+
+if TYPE_CHECKING:
+    from augforest.domains import Domain
+    from augforest_vision.transform import TreeTransform
+
+
+def _five_up_to(largest: float) -> list[float]:
+    return [round(largest * step / 5, 4) for step in range(1, 6)]
+
+
+# AutoAugment's 16 ops over its ranges. Three take no magnitude, so their five options coincide.
+_PAPER_MAGNITUDES: dict[str, Sequence[float | None]] = {
+    **dict.fromkeys(["shear_x", "shear_y"], _five_up_to(0.3)),
+    **dict.fromkeys(["translate_x", "translate_y"], _five_up_to(150 / 331)),
+    "rotate": _five_up_to(30),
+    **dict.fromkeys(["autocontrast", "invert", "equalize"], (None,) * 5),
+    "solarize": [0.8, 0.6, 0.4, 0.2, 0.0],
+    "posterize": [8, 7, 6, 5, 4],
+    **dict.fromkeys(["contrast", "color", "brightness", "sharpness"], _five_up_to(0.9)),
+    "cutout": _five_up_to(60 / 331),
+    "sample_pairing": _five_up_to(0.4),
+}
+
+
+class Vision:
+    """Inputs are (C, H, W) tensors, uint8 or float32."""
+
+    ops: Mapping[str, Op] = OPS
+    paper_space = tuple(Node(op, m) for op, sizes in _PAPER_MAGNITUDES.items() for m in sizes)
+
+    def recognises(self, sample: Any) -> bool:
+        return (
+            isinstance(sample, tuple | list)
+            and len(sample) == 2
+            and isinstance(sample[0], Image.Image | np.ndarray | Tensor)
+        )
+
+    def prepare(
+        self, sample: Any, pre_transform: Callable[[Any], Any] | None
+    ) -> tuple[Tensor, Any]:
+        image, label = sample
+        if pre_transform is not None:
+            # It may work in place, and the data set may hand out its own storage.
+            image = pre_transform(image.clone() if isinstance(image, Tensor) else _copy(image))
+        return _as_planes(image), label
+
+    def footprint(self, item: Tensor) -> int:
+        return item.nbytes
+
+    def collate(self, inputs: Sequence[Tensor]) -> Tensor:
+        first = inputs[0]
+        for image in inputs:
+            if image.shape != first.shape or image.dtype != first.dtype:
+                raise ValueError(
+                    f"images differ: {tuple(first.shape)} {first.dtype} and {tuple(image.shape)} "
+                    f"{image.dtype}; give them one size, type and number of channels, for "
+                    "example with pre_transform=v2.Resize((64, 64))"
+                )
+        return torch.stack(list(inputs))
+
+    def model_input(self, batch: Tensor, post_transform: Callable[[Any], Any] | None) -> Any:
+        images = _unit_floats(batch).contiguous()
+        return images if post_transform is None else post_transform(images)
+
+    def change(self, before: Tensor, after: Tensor) -> float:
+        before, after = _unit_floats(before), _unit_floats(after)
+        return float((after - before).square().mean().sqrt() / before.std().clamp_min(1e-6))
+
+    def transform(self, root: Node, **settings: Any) -> "TreeTransform":
+        from augforest_vision.transform import TreeTransform
+
+        return TreeTransform(root, **settings)
+
+
+def _copy(image: Any) -> Any:
+    return image.copy() if isinstance(image, Image.Image | np.ndarray) else image
+
+
+def _unit_floats(batch: Tensor) -> Tensor:
+    return batch / 255 if batch.dtype == torch.uint8 else batch
+
+
+def _as_planes(image: Any) -> Tensor:
+    if isinstance(image, Image.Image):
+        checks.check_mode(image)
+        image = np.asarray(image)
+    if isinstance(image, np.ndarray):
+        checks.check_array(image)
+        pixels = np.array(image, np.uint8 if image.itemsize == 1 else np.float32, order="C")
+        image = torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1)
+    if not isinstance(image, Tensor) or image.ndim > 3:
+        found = tuple(image.shape) if isinstance(image, Tensor) else type(image).__name__
+        raise ValueError(f"expected one PIL image, array or (C, H, W) tensor, not {found}")
+    checks.check_tensor(image)
+    dtype = torch.uint8 if image.dtype == torch.uint8 else torch.float32
+    plain = image.detach().as_subclass(Tensor)
+    planes = plain.to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
+    checks.check_values(planes.numpy())
+    return planes
+
+
+VISION: "Domain" = Vision()

@@ -1,0 +1,29 @@
+"""How a transform resamples, and what it paints where there is no image."""
+
+from collections.abc import Sequence
+from enum import Enum
+from numbers import Real
+
+from augforest_vision.canvas import LUMA
+
+
+class Style:
+    def __init__(self, interpolation: str | Enum, fill: float | Sequence[float]) -> None:
+        name = interpolation.value if isinstance(interpolation, Enum) else interpolation
+        if name not in ("bilinear", "nearest"):
+            raise ValueError(f"interpolation must be 'bilinear' or 'nearest', not {name!r}")
+        parts = list(fill) if isinstance(fill, Sequence) else [fill] * 3
+        if len(parts) != 3 or not all(isinstance(v, Real) and 0 <= float(v) <= 1 for v in parts):
+            raise ValueError(
+                f"fill must be one number or three, from 0 (black) to 1 (white), not {fill!r}; "
+                "divide 8-bit levels by 255"
+            )
+        colour = tuple(map(float, parts))
+        self.interpolation: str = name
+        self.fill: float | list[float] = list(colour) if isinstance(fill, Sequence) else colour[0]
+        grey = sum(weight * part for weight, part in zip(LUMA, colour, strict=True))
+        # Keyed by the number of channels and the value of white.
+        self.colours: dict[tuple[int, float], tuple[float, ...]] = {}
+        for values in (colour, (colour[0] if len(set(colour)) == 1 else grey,)):
+            self.colours[len(values), 1.0] = values
+            self.colours[len(values), 255.0] = tuple(float(round(255 * v)) for v in values)
