@@ -1,0 +1,105 @@
+"""The default search: shortlist ops by forward passes, then race them by fine-tuning.
+
+Each score has a blind spot that the other covers. Averaging predictions over clean and augmented
+views favours ops that do almost nothing, and a short fine-tune hides the harm of an op that
+destroys a cue. An op is added only if the two gains sum to more than nothing.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import nn
+
+from augforest.policy.node import IDENTITY, Node, sequence
+from augforest.search.report import Candidate, Step
+from augforest.search.workbench import Workbench
+
+PROBABILITIES = (0.25, 0.5, 0.75, 1.0)
+_NOTHING = Node(IDENTITY)
+_RACERS = 4
+# Shares of one plain training.
+_WARM_UP_EPOCHS = 0.5
+_RACE_EPOCHS = 0.15
+_RACE_LEARNING_RATE = 0.5
+_LEAST_CHANGE = 0.02
+
+
+def search_race(
+    bench: Workbench, options: Sequence[Node], max_depth: int
+) -> tuple[Node, list[Step]]:
+    warm_up = math.ceil(bench.epochs * _WARM_UP_EPOCHS)
+    race = math.ceil(bench.epochs * _RACE_EPOCHS)
+    options = [option for option in options if bench.change(option) > _LEAST_CHANGE]
+
+    def expect(levels: int, other_epochs: int = 0) -> None:
+        runs = 1 + min(_RACERS, len(options))
+        bench.expect(other_epochs + levels * runs * race, levels * (1 + len(options) + runs))
+
+    expect(max_depth, warm_up)
+    bench.progress.say("first model")
+    model = bench.train_fresh(_NOTHING, warm_up)
+    added: list[Node] = []
+    steps = []
+    while options and len(added) < max_depth:
+        expect(max_depth - len(added))
+        step, model = _add_one(bench, model, added, options, race)
+        steps.append(step)
+        if step.chosen.op == IDENTITY:
+            break
+        added.append(step.chosen)
+        # Separate `any_of` nodes are separate ops, though they share a name.
+        options = [o for o in options if (o.op, o.choices) != (step.chosen.op, step.chosen.choices)]
+    return sequence(*added or [_NOTHING]), steps
+
+
+def _add_one(
+    bench: Workbench, model: nn.Module, added: list[Node], options: Sequence[Node], epochs: int
+) -> tuple[Step, nn.Module]:
+    """Choose the next op, or nothing. The search goes on from the winner's weights."""
+    place = f"depth {len(added) + 1}"
+    bench.progress.say(f"{place}, scoring")
+    nothing, *scored = _ensemble_scores(bench, model, options)
+    bench.progress.say(f"{place}, racing")
+    raced = {}
+    best_total, winner, best_model = math.inf, nothing, model
+    for candidate in [nothing, *_shortlist(bench, scored)]:
+        tree = sequence(*added, candidate.node)
+        tuned = bench.train_further(
+            model, tree, epochs, bench.learning_rate * _RACE_LEARNING_RATE, place
+        )
+        predictions = bench.predict(tuned, _NOTHING)
+        loss = bench.trainer.task.calibrated_loss(predictions, bench.val_set.labels)
+        raced[candidate] = replace(candidate, race_loss=loss)
+        if candidate is nothing:
+            baseline = candidate.loss + loss
+        if candidate.loss + loss < best_total:
+            best_total, winner, best_model = candidate.loss + loss, candidate, tuned
+    candidates = tuple(raced.get(candidate, candidate) for candidate in [nothing, *scored])
+    return Step(place, candidates, winner.node, (baseline - best_total) / 2), best_model
+
+
+def _ensemble_scores(
+    bench: Workbench, model: nn.Module, options: Sequence[Node]
+) -> list[Candidate]:
+    """Adding nothing, then each option at the p that gives the best averaged prediction."""
+    task, labels = bench.trainer.task, bench.val_set.labels
+    clean = bench.predict(model, _NOTHING)
+    candidates = [Candidate(_NOTHING, task.calibrated_loss(clean, labels))]
+    for option in options:
+        viewed = bench.predict(model, option)
+        losses = {
+            p: task.calibrated_loss(task.average(clean, viewed, p), labels) for p in PROBABILITIES
+        }
+        p = min(losses, key=losses.__getitem__)
+        candidates.append(Candidate(replace(option, p=p), losses[p]))
+    return candidates
+
+
+def _shortlist(bench: Workbench, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """The best few, no two of one family."""
+    champions: dict[object, Candidate] = {}
+    for candidate in sorted(candidates, key=lambda candidate: candidate.loss):
+        op = bench.domain.ops.get(candidate.node.op)
+        champions.setdefault(op.family if op else candidate.node.choices, candidate)
+    return list(champions.values())[:_RACERS]

@@ -1,0 +1,1 @@
+"""The training loop, and the data and losses that it runs on."""

@@ -1,0 +1,106 @@
+"""A user's data set as batches: kept in memory as far as it fits, and streamed beyond."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from augforest.domains import Domain
+
+CACHE_BYTES = 2**30
+
+
+class Source:
+    """Reads every sample once, so that a faulty one stops a fit before any training."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        name: str,
+        domain: Domain,
+        pre_transform: Callable[[Any], Any] | None,
+        on_sample: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.domain = domain
+        self._dataset = dataset
+        self._pre_transform = pre_transform
+        self._cache: list[Any] = []
+        labels: list[np.ndarray] = []
+        read_bytes = 0
+        for index in range(len(dataset)):
+            try:
+                item, label = domain.prepare(dataset[index], pre_transform)
+                labels.append(_as_row(label, labels[0] if labels else None))
+                if self._cache:
+                    domain.collate([self._cache[0], item])
+            except Exception as error:
+                error.add_note(f"(while reading sample {index} of {name})")
+                raise
+            read_bytes += domain.footprint(item)
+            if read_bytes <= CACHE_BYTES or not self._cache:
+                self._cache.append(item)
+            on_sample()
+        table = np.stack(labels)
+        self.labels = torch.from_numpy(table.astype("f4" if table.dtype.kind == "f" else "i8"))
+
+    def __getitem__(self, index: int) -> Any:
+        if index < len(self._cache):
+            return self._cache[index]
+        return self.domain.prepare(self._dataset[index], self._pre_transform)[0]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Some of a source's samples, in a fixed order."""
+
+    source: Source
+    indices: Tensor
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    @property
+    def labels(self) -> Tensor:
+        return self.source.labels[self.indices]
+
+    def shuffled(self, generator: torch.Generator) -> "Samples":
+        return Samples(self.source, self.indices[torch.randperm(len(self), generator=generator)])
+
+    def batch_count(self, batch_size: int) -> int:
+        # No batch of one is left over: batch norm cannot train on it.
+        return max(1, min(-(-len(self) // batch_size), len(self) // min(2, batch_size)))
+
+    def batches(self, batch_size: int, device: torch.device) -> Iterator[tuple[Any, Tensor]]:
+        """Fresh batches of nearly equal size, with their labels."""
+        for indices in self.indices.tensor_split(self.batch_count(batch_size)):
+            batch = self.source.domain.collate([self.source[i] for i in indices.tolist()])
+            labels = self.source.labels[indices]
+            yield batch.to(device, non_blocking=True), labels.to(device, non_blocking=True)
+
+
+def hold_out(strata: Tensor, share: float, generator: torch.Generator) -> Tensor:
+    """A mask of about `share` of each stratum. A stratum's only sample is never held out."""
+    held = torch.zeros(len(strata), dtype=torch.bool)
+    order = torch.randperm(len(strata), generator=generator)
+    order = order[strata[order].argsort(stable=True)]
+    for members in order.split(strata.unique(return_counts=True)[1].tolist()):
+        held[members[: min(max(round(share * len(members)), 1), len(members) - 1)]] = True
+    return held
+
+
+def _as_row(label: Any, first: np.ndarray | None) -> np.ndarray:
+    if isinstance(label, Tensor):
+        label = label.detach().cpu()
+        label = (label.float() if label.is_floating_point() else label).numpy()
+    row = np.array(label).reshape(-1)
+    if row.dtype.kind not in "biuf" or not row.size:
+        raise TypeError(f"a label must be a number or numbers, not {label!r}; number the classes")
+    if first is not None and len(row) != len(first):
+        raise ValueError(
+            f"this label has {len(row)} values and the first has {len(first)}; give all labels "
+            "one length, with 0 or 1 for each class and NaN where it is unknown"
+        )
+    return row

@@ -1,0 +1,105 @@
+"""What the labels ask a model to predict, and the loss for it."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+import torch
+import torch.nn.functional as F
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+
+TaskName: TypeAlias = Literal["classes", "binary", "multilabel", "regression"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """`width` is the number of classes, or of values in a label. NaN marks an unknown value."""
+
+    name: TaskName
+    width: int
+
+    @classmethod
+    def of(cls, labels: Tensor, name: TaskName | None = None) -> "Task":
+        """The task for an (N, K) tensor of labels; `name` overrides what they suggest."""
+        if name is not None and name not in get_args(TaskName):
+            raise ValueError(f"task must be one of {get_args(TaskName)}, not {name!r}")
+        known = labels[~labels.isnan()].double()
+        if not len(known) or known.isinf().any():
+            raise ValueError("the labels are all NaN, or some are infinite; correct them")
+        yes_or_no = bool(((known == 0) | (known == 1)).all())
+        single = labels.shape[1] == 1
+        if name is None:
+            if single and not labels.is_floating_point():
+                name = "classes"
+            else:
+                name = ("binary" if single else "multilabel") if yes_or_no else "regression"
+        if name in ("binary", "multilabel") and not yes_or_no:
+            raise ValueError(f"task={name!r} needs labels of 0, 1 or NaN; recode them")
+        if name == "classes" and not (
+            single and ((labels >= 0) & (labels.double() % 1 == 0)).all()
+        ):
+            raise ValueError(
+                "class labels must be single whole numbers from 0 up; renumber them, "
+                "or pass task='regression'"
+            )
+        if known.min() == known.max():
+            raise ValueError(f"every label is {known[0]:g}; a search needs labels that differ")
+        return cls(name, int(known.max()) + 1 if name == "classes" else labels.shape[1])
+
+    def predictions(self, output: object, count: int) -> Tensor:
+        """A model's output for `count` samples as float (N, K), or an error that says why not."""
+        if not isinstance(output, Tensor):
+            raise TypeError(
+                f"the model must return a tensor of logits, not {type(output).__name__}"
+            )
+        if output.ndim == 0 or len(output) != count:
+            raise ValueError(
+                f"the model returned shape {tuple(output.shape)} for {count} samples; "
+                "it must return a row for each"
+            )
+        logits = output.reshape(count, -1).float()
+        width = logits.shape[1]
+        # Two classes may come as one logit or two, whichever way the labels are written.
+        if (self.name, self.width, width) == ("classes", 2, 1):
+            return F.pad(logits, (1, 0))
+        if (self.name, width) == ("binary", 2):
+            return logits[:, 1:] - logits[:, :1]
+        if width < self.width or (width > self.width and self.name != "classes"):
+            raise ValueError(
+                f"the model returns {width} values a sample, but the labels need {self.width} "
+                f"(task={self.name!r}); resize its last layer, or pass another task="
+            )
+        return logits
+
+    def loss(self, predictions: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
+        if self.name == "classes":
+            return F.cross_entropy(predictions, labels[:, 0].long(), label_smoothing=smoothing)
+        known = ~labels.isnan()
+        targets = labels.to(predictions.dtype).nan_to_num()
+        measure = F.mse_loss if self.name == "regression" else F.binary_cross_entropy_with_logits
+        losses = measure(predictions, targets, reduction="none")
+        return (losses * known).sum() / known.sum().clamp_min(1)
+
+    def calibrated_loss(self, predictions: Tensor, labels: Tensor) -> float:
+        """The loss at the best temperature, so that mere confidence is neither gain nor harm."""
+        if not predictions.isfinite().all():
+            return float("inf")
+        if self.name == "regression":
+            return float(self.loss(predictions, labels))
+        best = minimize_scalar(
+            lambda log_scale: float(self.loss(predictions * 2.0**log_scale, labels)),
+            bounds=(-6, 4),
+            options={"xatol": 0.01},
+        )
+        return float(best.fun)
+
+    def average(self, first: Tensor, second: Tensor, share: float) -> Tensor:
+        """Two predictions averaged as probabilities, with `share` of the weight on the second."""
+        if self.name == "regression":
+            return first.lerp(second, share)
+        weights = torch.tensor([1 - share, share]).log().view(2, 1, 1)
+        both = torch.stack([first, second])
+        if self.name == "classes":
+            return (both.log_softmax(-1) + weights).logsumexp(0)
+        yes, no = ((F.logsigmoid(logits) + weights).logsumexp(0) for logits in (both, -both))
+        return yes - no
