@@ -1,0 +1,1 @@
+"""The same trees, built from other libraries' ops."""

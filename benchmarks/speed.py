@@ -1,0 +1,158 @@
+"""Time the same trees through augforest and its peers, and print Markdown tables.
+
+python -m benchmarks.speed                  # CPU, one thread
+python -m benchmarks.speed --device cuda    # batches on a GPU
+"""
+
+import argparse
+import random
+import statistics
+import time
+from importlib.metadata import version
+
+import cv2
+import numpy as np
+import torch
+from PIL import Image
+from sklearn.datasets import load_sample_images
+
+from augforest_vision import TreeTransform
+from augforest_vision.layout import from_planes, to_planes
+from benchmarks import trees
+from benchmarks.peers import with_kornia, with_torchvision
+
+# Peers that need another type get the quickest conversions there are, and are timed with them.
+TO_ARRAY = {"array": None, "PIL": np.asarray, "tensor": lambda image: from_planes(image.numpy())}
+FROM_ARRAY = {
+    "array": None,
+    "PIL": Image.fromarray,
+    "tensor": lambda image: torch.from_numpy(to_planes(image)),
+}
+
+
+def photographs(count, side):
+    """Random crops of scikit-learn's two photographs, as (H, W, 3) arrays."""
+    rng = random.Random(side)
+    sources = load_sample_images().images
+    crops = []
+    for _ in range(count):
+        top, left = rng.randrange(150), rng.randrange(350)
+        crop = rng.choice(sources)[top : top + 256, left : left + 256]
+        crops.append(cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA))
+    return crops
+
+
+def converted(function, given, native):
+    """`function` on images of its native type, for a caller who has another."""
+    if given == native:
+        return function
+    steps = [TO_ARRAY[given], FROM_ARRAY[native], function, TO_ARRAY[native], FROM_ARRAY[given]]
+    steps = [step for step in steps if step]
+
+    def run(image):
+        for step in steps:
+            image = step(image)
+        return image
+
+    return run
+
+
+def per_image_peers(root, side, given):
+    from benchmarks.peers import with_albumentations
+
+    natives = {
+        "torchvision tensor": ("tensor", with_torchvision.on_tensors),
+        "torchvision PIL": ("PIL", with_torchvision.on_pil),
+        "albumentations": ("array", with_albumentations.with_transforms),
+        "albumentations functions": ("array", with_albumentations.with_functions),
+    }
+    return {
+        name: converted(build(root, side), given, native)
+        for name, (native, build) in natives.items()
+    }
+
+
+def seconds_per_call(contestants, inputs, rounds, finish=lambda: None):
+    """The median over interleaved rounds, after one round to warm up."""
+    times = {name: [] for name in contestants}
+    for _ in range(1 + rounds):
+        for name, function in contestants.items():
+            finish()
+            started = time.perf_counter()
+            for item in inputs:
+                function(item)
+            finish()
+            times[name].append((time.perf_counter() - started) / len(inputs))
+    return {name: statistics.median(values[1:]) for name, values in times.items()}
+
+
+def print_table(title, rows, unit):
+    """`rows` yields (tree, input, seconds by contestant). Each is printed as it arrives."""
+    print(f"\n{title}\n")
+    for number, (tree, given, seconds) in enumerate(rows):
+        if not number:
+            print("| " + " | ".join(["Tree", "Input", *seconds, "Ratio"]) + " |")
+            print("|---|---|" + "---:|" * (len(seconds) + 1))
+        ours, *peers = seconds.values()
+        cells = [f"{value / unit:,.{1 if unit < 1e-3 else 2}f}" for value in seconds.values()]
+        print(f"| {tree} | {given} | {' | '.join(cells)} | {min(peers) / ours:.2f} |", flush=True)
+
+
+def single_images(roots, side, count, rounds):
+    arrays = photographs(count, side)
+    for name, root in roots.items():
+        for given, convert in FROM_ARRAY.items():
+            images = list(map(convert, arrays)) if convert else arrays
+            contestants = {"augforest": TreeTransform(root), **per_image_peers(root, side, given)}
+            yield name, given, seconds_per_call(contestants, images, rounds)
+
+
+def batches(roots, side, count, rounds, device):
+    levels = torch.from_numpy(np.stack([to_planes(a) for a in photographs(count, side)])).to(device)
+    for name, root in roots.items():
+        on_floats = with_kornia.on_batches(root)
+        for given, batch in (("uint8", levels), ("float32", levels / 255)):
+            contestants = {"augforest": TreeTransform(root), "kornia": on_floats}
+            if given == "uint8":
+                contestants["kornia"] = lambda x, run=on_floats: (
+                    (run(x / 255) * 255).round_().byte()
+                )
+            if device == "cpu":
+                peers = per_image_peers(root, side, "tensor")
+                for peer in ("albumentations", "albumentations functions"):
+                    contestants[peer] = lambda x, f=peers[peer]: torch.stack([f(i) for i in x])
+                yield name, given, seconds_per_call(contestants, [batch], rounds)
+            else:
+                finish = torch.cuda.synchronize
+                yield name, given, seconds_per_call(contestants, [batch] * 3, rounds, finish)
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Time augforest against its peers.")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--only", choices=["singles", "batches"])
+    parser.add_argument("--trees", default="", help="time only the trees with this in their name")
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    torch.manual_seed(0)
+    random.seed(0)
+    roots = {name: root for name, root in trees.all_trees().items() if args.trees in name}
+    on_gpu = args.device == "cuda"
+    libraries = [f"{name} {version(name)}" for name in ("torch", "torchvision", "kornia", "pillow")]
+    print(*libraries, f"OpenCV {cv2.__version__}", sep=", ")
+    print(torch.cuda.get_device_name() if on_gpu else "CPU, one thread")
+    print("Ratio: the fastest peer's time over augforest's.")
+    if not on_gpu and args.only != "batches":
+        for side, count in ((32, 500), (224, 150)):
+            rows = single_images(roots, side, count, args.rounds)
+            print_table(f"One {side} px image, in microseconds", rows, 1e-6)
+    if args.only != "singles":
+        for side, count in ((32, 1024), (224, 256)) if on_gpu else ((32, 256), (224, 64)):
+            rows = batches(roots, side, count, args.rounds, args.device)
+            print_table(f"A batch of {count} at {side} px, in milliseconds", rows, 1e-3)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Run from the checkout, as in `python -m examples.demo`."""

@@ -1,0 +1,29 @@
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from augforest_vision.ops import OPS
+
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(autouse=True)
+def _isolated():
+    """Seed each test, and forget the ops that it registers."""
+    torch.manual_seed(0)
+    before = dict(OPS)
+    yield
+    OPS.clear()
+    OPS.update(before)

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import log_loss
+
+from augforest.training.samples import hold_out
+from augforest.training.tasks import Task
+
+
+def test_unknown_labels_are_left_out_of_the_loss():
+    logits, labels = torch.randn(50, 3), torch.randint(2, (50, 3)).float()
+    labels[torch.rand(50, 3) < 0.3] = torch.nan
+    known = ~labels.isnan()
+    expected = log_loss(labels[known], logits[known].sigmoid())
+    assert Task.of(labels).loss(logits, labels).item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_calibrated_loss_is_the_least_over_temperatures():
+    labels = torch.randint(5, (300, 1))
+    logits = torch.randn(300, 5) + 2 * torch.eye(5)[labels[:, 0]]
+    least = min(
+        log_loss(labels, (logits.double() * s).softmax(1)) for s in np.linspace(0.5, 4, 100)
+    )
+    for confidence in (0.2, 1, 9):
+        loss = Task.of(labels).calibrated_loss(logits * confidence, labels)
+        assert loss == pytest.approx(least, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "link"),
+    [
+        ("classes", lambda z: z.softmax(1)),
+        ("multilabel", torch.sigmoid),
+        ("regression", torch.clone),
+    ],
+)
+def test_predictions_are_averaged_as_probabilities(name, link):
+    first, second = torch.randn(2, 10, 3) * 5
+    mixed = Task(name, 3).average(first, second, 0.25)
+    assert torch.allclose(link(mixed), 0.75 * link(first) + 0.25 * link(second), atol=1e-5)
+
+
+@given(st.lists(st.integers(-1, 5), min_size=1, max_size=200))
+def test_each_stratum_is_held_out_in_proportion_and_never_whole(strata):
+    strata = torch.tensor(strata)
+    held = hold_out(strata, 0.25, torch.Generator().manual_seed(0))
+    for stratum in strata.unique():
+        members = held[strata == stratum]
+        assert abs(members.sum() - 0.25 * len(members)) <= 0.5
+        assert members.any() == (len(members) > 1)

@@ -1,0 +1,109 @@
+"""What is particular to the torch back end."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from augforest import Node, sequence
+from augforest_vision import TreeTransform
+from tests.helpers import BACK_ENDS, BUILT_IN, levels_apart, needs_cuda, photo, run, trees
+
+ANY_OP = Node("any_of", choices=[Node(op) for op in BUILT_IN])
+# Noise is drawn differently, and the others turn a difference in rounding into a jump.
+SMOOTH = tuple(set(BUILT_IN) - {"gaussian_noise", "equalize", "posterize", "solarize"})
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS[1:])
+@given(root=trees(tuple(sorted(SMOOTH))), channels=st.sampled_from([1, 3]), whole=st.booleans())
+def test_back_ends_agree_image_by_image(back_end, root, channels, whole):
+    batch = torch.stack([photo(20, 28), photo(20, 28, "china.jpg")] * 8)[:, :channels]
+    batch = batch if whole else batch / 255
+    before = batch.clone()
+    policy = TreeTransform(root, fill=(0.2, 0.4, 0.6))
+    results = []
+    for name in ("opencv", back_end):
+        torch.manual_seed(0)
+        results.append(run(policy, batch, name))
+    assert levels_apart(*results).mean((1, 2, 3)).max() < 1
+    assert torch.equal(batch, before)
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS[1:])
+def test_tables_and_moves_on_mixed_paths_agree_exactly(back_end):
+    names = ["equalize", "posterize", "solarize", "invert", "cutout", "translate", "identity"]
+    step = Node("any_of", choices=[Node(name) for name in names])
+    policy = TreeTransform(sequence(step, step, step, step))
+    batch = torch.randint(200, (200, 3, 24, 24), dtype=torch.uint8)
+    results = []
+    for name in ("opencv", back_end):
+        torch.manual_seed(0)
+        results.append(run(policy, batch, name))
+    assert torch.equal(*results)
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_identical_images_each_draw_their_own_path_and_parameters(back_end):
+    batch = photo(16, 16).repeat(1000, 1, 1, 1)
+    results = run(TreeTransform(Node("rotate", (20, 160), p=0.3)), batch, back_end)
+    changed = results[(results != batch).flatten(1).any(1)]
+    assert len(changed) == pytest.approx(300, abs=45)
+    assert len(changed.unique(dim=0)) > 0.97 * len(changed)
+
+
+class Operations(TorchDispatchMode):
+    count = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.count += 1
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+def test_no_value_is_read_and_the_work_does_not_grow_with_the_batch(dtype):
+    policy = TreeTransform(sequence(ANY_OP, ANY_OP), fill=0.5)
+    counts = []
+    for size in (2000, 20_000):
+        batch = torch.empty(size, 3, 16, 16, dtype=dtype, device="meta")  # Reading would raise.
+        with Operations() as operations:
+            assert policy(batch).shape == batch.shape
+        counts.append(operations.count)
+    assert counts[1] <= 1.05 * counts[0]
+
+
+def test_gradients_reach_the_image():
+    step = Node("any_of", choices=[Node(op) for op in SMOOTH if op != "sample_pairing"])
+    policy = TreeTransform(sequence(step, step))
+    batch = (photo(12, 12) / 300 + 0.05).repeat(200, 1, 1, 1).requires_grad_()
+    policy(batch).sum().backward()
+    assert batch.grad.isfinite().all()
+    assert batch.grad.flatten(1).any(1).all()
+
+
+@needs_cuda
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.bfloat16, torch.float32])
+def test_a_cuda_batch_keeps_its_type_and_never_stalls_the_stream(dtype):
+    policy = TreeTransform(sequence(ANY_OP, ANY_OP), fill=0.5)
+    batch = torch.rand(500, 3, 32, 32, device="cuda").to(dtype)
+    policy(batch)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        with torch.autocast("cuda"):
+            results = [policy(batch), policy(batch[0])]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert [(r.dtype, r.device) for r in results] == [(dtype, batch.device)] * 2
+
+
+@needs_cuda
+def test_a_normalised_cuda_batch_is_refused_even_after_good_ones():
+    policy = TreeTransform(Node("brightness"))
+    good = torch.rand(8, 3, 8, 8, device="cuda")
+    with pytest.raises(ValueError, match=r"this input.*before Normalize"):
+        policy(good * 4 - 2)
+    policy(good)
+    policy(good * 4 - 2)
+    torch.cuda.synchronize()
+    with pytest.raises(ValueError, match=r"an earlier batch.*before Normalize"):
+        policy(good)
