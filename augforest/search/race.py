@@ -15,7 +15,10 @@ from augforest.policy.node import IDENTITY, Node, sequence
 from augforest.search.report import Candidate, Step
 from augforest.search.workbench import Workbench
 
-PROBABILITIES = (0.25, 0.5, 0.75, 1.0)
+# Tuning p on the validation loss gave policies that were too weak for a training from scratch.
+_PROBABILITY = 0.5
+# The model has never trained on the op, so an even average would punish every strong magnitude.
+_AUGMENTED_SHARE = 0.15
 _NOTHING = Node(IDENTITY)
 _RACERS = 4
 # Shares of one plain training.
@@ -82,17 +85,14 @@ def _add_one(
 def _ensemble_scores(
     bench: Workbench, model: nn.Module, options: Sequence[Node]
 ) -> list[Candidate]:
-    """Adding nothing, then each option at the p that gives the best averaged prediction."""
+    """Adding nothing, then each option: the loss of its prediction averaged with the clean."""
     task, labels = bench.trainer.task, bench.val_set.labels
     clean = bench.predict(model, _NOTHING)
     candidates = [Candidate(_NOTHING, task.calibrated_loss(clean, labels))]
     for option in options:
-        viewed = bench.predict(model, option)
-        losses = {
-            p: task.calibrated_loss(task.average(clean, viewed, p), labels) for p in PROBABILITIES
-        }
-        p = min(losses, key=losses.__getitem__)
-        candidates.append(Candidate(replace(option, p=p), losses[p]))
+        averaged = task.average(clean, bench.predict(model, option), _AUGMENTED_SHARE)
+        loss = task.calibrated_loss(averaged, labels)
+        candidates.append(Candidate(replace(option, p=_PROBABILITY), loss))
     return candidates
 
 

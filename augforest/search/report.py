@@ -9,7 +9,7 @@ from augforest.policy.text import describe_op
 
 @dataclass(frozen=True)
 class Candidate:
-    """An op at its best probability, and validation losses with it (lower is better).
+    """An op with its probability, and validation losses with it (lower is better).
 
     `loss` comes from forward passes alone. `race_loss` comes after training with the op.
     """
