@@ -1,7 +1,6 @@
 """The primitives that ops are written in, and that each back end implements."""
 
 from collections.abc import Callable
-from enum import Enum, auto
 from typing import Any, Protocol, TypeAlias
 
 # A number on the one-image back end; an array with an entry for each image on the batched one.
@@ -11,17 +10,11 @@ Value: TypeAlias = Any
 # Coordinates are pixels from the image's centre, with y pointing down.
 Affine: TypeAlias = tuple[Value, Value, Value, Value, Value, Value]
 
-# (numpy or torch, values, the value of white, *arguments) -> new values, not yet clipped
+# (numpy or torch, values, the value of white, an argument) -> new values; whole levels stay whole
 Curve: TypeAlias = Callable[..., Any]
 
 LUMA = (0.299, 0.587, 0.114)
-
-
-class Statistic(Enum):
-    """What a curve may ask to know about the image that it is applied to."""
-
-    GREY_MEAN = auto()
-    CHANNEL_RANGE = auto()
+_NO_FRACTION_BITS = 1.5 * 2**52
 
 
 class Canvas(Protocol):
@@ -33,8 +26,14 @@ class Canvas(Protocol):
     def warp(self, affine: Affine) -> None:
         """Resample. Neighbouring warps are composed and resampled once."""
 
-    def curve(self, curve: Curve, *arguments: Value, given: Statistic | None = None) -> None:
-        """Map each value, passing `given` after the arguments. On uint8, neighbours are fused."""
+    def rescale(self, gain: Value, offset: Value = 0.0, *, about_mean: bool = False) -> None:
+        """Multiply about black or the mean grey, then add `offset` times white."""
+
+    def curve(self, curve: Curve, argument: Value) -> None:
+        """Map each value. On uint8, neighbouring curves and rescalings become one table."""
+
+    def stretch(self) -> None:
+        """Rescale each channel so that it spans black to white."""
 
     def equalize(self) -> None:
         """Map each channel through the table that flattens its histogram."""
@@ -71,7 +70,17 @@ def compose(first: Affine, second: Affine) -> Affine:
     """The one warp that does `first` and then `second`."""
     a, b, x0, c, d, y0 = first
     e, f, x1, g, h, y1 = second
-    return (
-        *(a * e + b * g, a * f + b * h, a * x1 + b * y1 + x0),
-        *(c * e + d * g, c * f + d * h, c * x1 + d * y1 + y0),
-    )
+    x2, y2 = a * x1 + b * y1 + x0, c * x1 + d * y1 + y0
+    return a * e + b * g, a * f + b * h, x2, c * e + d * g, c * f + d * h, y2
+
+
+def from_corner(affine: Affine, height: int, width: int) -> Affine:
+    """The same warp, with coordinates counted from the top left pixel."""
+    a, b, x0, c, d, y0 = affine
+    x, y = (width - 1) / 2, (height - 1) / 2
+    return a, b, x0 + x - a * x - b * y, c, d, y0 + y - c * x - d * y
+
+
+def nearest(value: Value) -> Value:
+    """Round half to even, like `np.rint`, whose results would slow all later scalar arithmetic."""
+    return value + _NO_FRACTION_BITS - _NO_FRACTION_BITS

@@ -2,52 +2,56 @@
 
 from collections import deque
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 
 # Room for the rounding of half-precision resizes.
 _SLACK = 0.01
+# Looking up a shape that passed is quicker than checking it again.
+_REMEMBERED = 256
 
 
-def check_mode(image: Image.Image) -> None:
-    if image.mode not in ("RGB", "L"):
-        deep = image.mode.startswith(("I", "F"))
+@lru_cache(_REMEMBERED)
+def check_picture(mode: str, size: tuple[int, int]) -> None:
+    if mode not in ("RGB", "L"):
+        deep = mode.startswith(("I", "F"))
         cure = "scale it to floats in [0, 1]" if deep else "call image.convert('RGB')"
-        raise ValueError(f"PIL mode {image.mode!r} is not supported, only 'RGB' and 'L'; {cure}")
-    _check_size(image.size)
+        raise ValueError(f"PIL mode {mode!r} is not supported, only 'RGB' and 'L'; {cure}")
+    _check_size(size)
 
 
-def check_array(array: NDArray[Any]) -> None:
-    if array.ndim != 2 and (array.ndim != 3 or array.shape[2] not in (1, 3)):
+@lru_cache(_REMEMBERED)
+def check_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    if len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
         raise ValueError(
-            f"an array must be (H, W), (H, W, 1) or (H, W, 3), not {array.shape}; put the "
+            f"an array must be (H, W), (H, W, 1) or (H, W, 3), not {shape}; put the "
             "channels last, drop any alpha channel, and pass batches as (B, C, H, W) tensors"
         )
-    _check_size(array.shape[:2])
-    if array.dtype.kind != "f" and array.dtype != np.uint8:
-        raise _unsupported(array.dtype)
+    _check_size(shape[:2])
+    if dtype.kind != "f" and dtype != np.uint8:
+        raise _unsupported(dtype)
 
 
-def check_tensor(tensor: Tensor) -> None:
-    shape = tensor.shape
+@lru_cache(_REMEMBERED)
+def check_tensor(shape: torch.Size, dtype: torch.dtype) -> None:
     if len(shape) not in (3, 4) or shape[-3] not in (1, 3):
         raise ValueError(
             f"a tensor must be (C, H, W) or (B, C, H, W) with 1 or 3 channels, not "
             f"{tuple(shape)}; put the channels first and drop any alpha channel"
         )
     _check_size((shape[-2], shape[-1]))
-    if tensor.dtype != torch.uint8 and not tensor.is_floating_point():
-        raise _unsupported(tensor.dtype)
+    if dtype != torch.uint8 and not dtype.is_floating_point:
+        raise _unsupported(dtype)
 
 
 def check_values(values: NDArray[Any]) -> None:
     """Refuse floats outside [0, 1], and NaN."""
-    if values.dtype != np.uint8 and not (values.min() >= -_SLACK and values.max() <= 1 + _SLACK):
+    if values.itemsize > 1 and not (values.min() >= -_SLACK and values.max() <= 1 + _SLACK):
         raise _out_of_range(values.min(), values.max(), "this input")
 
 

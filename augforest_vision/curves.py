@@ -1,34 +1,21 @@
-"""Tone curves and filter taps, written once for NumPy and torch.
+"""The arithmetic that both back ends share, written once for NumPy and torch.
 
 `xp` is either module. `x` is pixels, or the 256 entries of a lookup table.
 """
 
 from typing import Any, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
 from augforest_vision.canvas import Value
 
 Array: TypeAlias = Any
 
 
-def invert(xp: Any, x: Array, white: float) -> Array:
-    return white - x
-
-
-def brighten(xp: Any, x: Array, white: float, factor: Value) -> Array:
-    return x * factor
-
-
-def contrast(xp: Any, x: Array, white: float, factor: Value, mean: Value) -> Array:
-    return x * factor + mean * (1 - factor)
-
-
-def stretch(xp: Any, x: Array, white: float, low: Value, high: Value) -> Array:
+def stretching_line(low: Value, high: Value, white: float) -> tuple[Value, Value]:
+    """The gain and offset that take `low` to black and `high` to white."""
     # A flat channel stays as it is. Resampling leaves float dust on one, which is no contrast.
-    flat = high - low <= white * 1e-5
-    return (x - low * ~flat) * (white / xp.where(flat, white, high - low))
+    flat, varied = high - low <= white * 1e-5, high - low > white * 1e-5
+    gain = white / ((high - low) * varied + white * flat)
+    return gain, -low * gain * varied
 
 
 def solarize(xp: Any, x: Array, white: float, threshold: Value) -> Array:
@@ -41,18 +28,16 @@ def posterize(xp: Any, x: Array, white: float, levels_per_band: Value) -> Array:
     return xp.floor(x / band + 0.5 / levels_per_band) * band
 
 
-def equalizing_table(xp: Any, histogram: Array, levels: Array) -> Array:
-    """PIL's table for integer histograms on the last axis. `levels` is 0 to 255."""
-    darker = histogram.cumsum(-1) - histogram
-    step = xp.amax(darker * (histogram > 0), -1)[..., None] // 255
-    return xp.where(step > 0, (darker + step // 2) // (step + (step == 0)), levels)
+def equalizing_line(below_brightest: Value) -> tuple[Value, Value]:
+    """The gain and offset that take a count of darker pixels to PIL's level, once rounded.
+
+    PIL leaves a channel alone if `below_brightest`, the count under its top level, is below 255.
+    """
+    step = below_brightest // 255
+    return 1 / step, (step // 2 - (step - 1) / 2) / step
 
 
-def gaussian_taps(sigma: Value, side: int) -> NDArray[np.float32]:
-    """Normalised taps on the last axis, out to three sigmas or as far as `side` can reflect."""
-    sigma = np.maximum(sigma, 1e-3)[..., None]
-    radius = np.minimum(np.ceil(3 * sigma), side - 1)
-    reach = radius.max()
-    offsets = np.arange(-reach, reach + 1)
-    taps = np.exp(-0.5 * (offsets / sigma) ** 2) * (abs(offsets) <= radius)
-    return (taps / taps.sum(-1, keepdims=True)).astype(np.float32)
+def blur_radius(sigma: Value, side: int) -> Value:
+    """Three sigmas, or as far as `side` pixels can be reflected."""
+    radius = -(-3 * sigma // 1)
+    return radius - (radius >= side) * (radius - side + 1)

@@ -96,16 +96,16 @@ def _unit_floats(batch: Tensor) -> Tensor:
 
 def _as_planes(image: Any) -> Tensor:
     if isinstance(image, Image.Image):
-        checks.check_mode(image)
+        checks.check_picture(image.mode, image.size)
         image = np.asarray(image)
     if isinstance(image, np.ndarray):
-        checks.check_array(image)
+        checks.check_array(image.shape, image.dtype)
         pixels = np.array(image, np.uint8 if image.itemsize == 1 else np.float32, order="C")
         image = torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1)
     if not isinstance(image, Tensor) or image.ndim > 3:
         found = tuple(image.shape) if isinstance(image, Tensor) else type(image).__name__
         raise ValueError(f"expected one PIL image, array or (C, H, W) tensor, not {found}")
-    checks.check_tensor(image)
+    checks.check_tensor(image.shape, image.dtype)
     dtype = torch.uint8 if image.dtype == torch.uint8 else torch.float32
     plain = image.detach().as_subclass(Tensor)
     planes = plain.to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)

@@ -24,15 +24,27 @@ def to_planes(pixels: NDArray[Any]) -> NDArray[Any]:
     if pixels.ndim == 2:
         return pixels[None]
     planes = np.empty((3, *pixels.shape[:2]), pixels.dtype)
-    write_planes(pixels, planes)
+    cv2.split(pixels, (planes[0], planes[1], planes[2]))
     return planes
 
 
-def write_planes(pixels: NDArray[Any], planes: NDArray[Any]) -> None:
-    """Copy pixels into planes that are contiguous or channels-last."""
-    if pixels.ndim == 2:
-        planes[0] = pixels
-    elif planes.flags.c_contiguous:
-        cv2.split(pixels, (planes[0], planes[1], planes[2]))
+def batch_from_planes(batch: NDArray[Any]) -> NDArray[Any]:
+    """`from_planes` for a contiguous or channels-last (B, C, H, W) batch, in one call."""
+    count, channels, height, width = batch.shape
+    if channels == 1:
+        return batch[:, 0]
+    if not batch.flags.c_contiguous:
+        return batch.transpose(0, 2, 3, 1)
+    return cv2.merge(_rows_by_channel(batch)).reshape(count, height, width, 3)
+
+
+def write_batch(pixels: NDArray[Any], batch: NDArray[Any]) -> None:
+    """The reverse of `batch_from_planes`, into `batch`."""
+    if batch.shape[1] == 3 and batch.flags.c_contiguous:
+        cv2.split(pixels.reshape(len(batch), -1, 3), _rows_by_channel(batch))
     else:
-        planes.transpose(1, 2, 0)[...] = pixels
+        batch_from_planes(batch)[...] = pixels
+
+
+def _rows_by_channel(batch: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    return tuple(batch.reshape(len(batch), 3, -1).swapaxes(0, 1))

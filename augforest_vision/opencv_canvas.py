@@ -1,27 +1,26 @@
 """The back end for one image in host memory."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
+import stringzilla
 import torch
 
 from augforest_vision import curves
-from augforest_vision.canvas import LUMA, Affine, Curve, Statistic, compose
+from augforest_vision.canvas import LUMA, Affine, Curve, compose, from_corner
 from augforest_vision.layout import from_planes, to_planes
+from augforest_vision.moves import as_move, move_pixels
 from augforest_vision.style import Style
 
 # uint8, or float32 in [0, 1]; (H, W) for grey and (H, W, 3) for colour.
 Pixels: TypeAlias = Any
 
-_LEVELS = np.arange(256)
-_RAMP = _LEVELS.astype(np.float32).reshape(1, 1, 256)
+_LEVELS = np.arange(256, dtype=np.uint8)
 _SAME_COLOUR = np.eye(3, dtype=np.float32)
 _TO_GREY = np.array([LUMA] * 3, np.float32)
-_CENTRE = np.array([[0, 0, 0], [0, 1, 0], [0, 0, 0]], np.float32)
-_EXCESS = _CENTRE - np.float32(1 / 9)
 _WARP_FLAGS = {
     "bilinear": cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
     "nearest": cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
@@ -40,49 +39,70 @@ class OpenCVCanvas:
         self._partner = partner
         self._white = 255.0 if pixels.itemsize == 1 else 1.0
         self._affine: Affine | None = None
-        self._table: Any = None  # (1 or 3, 1, 256), uint8
+        self._table: Any = _LEVELS
 
     def result(self) -> Pixels:
         """The pixels, with whatever was pending applied."""
         if self._affine is not None:
             self._pixels = self._resampled(self._affine)
             self._affine = None
-        elif self._table is not None:
-            table = self._table if len(self._table) == 1 else from_planes(self._table)
-            self._pixels = cv2.LUT(self._pixels, table.reshape(1, 256, -1))
-            self._table = None
+        elif self._table is not _LEVELS:
+            self._pixels = _look_up(self._pixels.copy(), self._table)
+            self._table = _LEVELS
         return self._pixels
 
     def warp(self, affine: Affine) -> None:
-        if self._table is not None:
+        if self._table is not _LEVELS:
             self.result()
         self._affine = affine if self._affine is None else compose(self._affine, affine)
 
-    def curve(self, curve: Curve, *arguments: float, given: Statistic | None = None) -> None:
-        if given or self._affine is not None:
+    def rescale(self, gain: float, offset: float = 0.0, *, about_mean: bool = False) -> None:
+        offset *= self._white
+        if about_mean:
+            red, green, blue, _ = cv2.mean(self.result())
+            colour = self._pixels.ndim == 3
+            mean = LUMA[0] * red + LUMA[1] * green + LUMA[2] * blue if colour else red
+            offset += mean * (1 - gain)
+        elif self._affine is not None:
             self.result()
-        # A NumPy scalar would promote float32 pixels to float64.
-        known = [*map(float, arguments), *(self._measure(given) if given else ())]
-        if self._white == 255:
-            table = _RAMP if self._table is None else self._table.astype(np.float32)
-            self._table = _to_uint8(curve(np, table, 255.0, *known))
-        elif given is Statistic.CHANNEL_RANGE:
-            self._keep(from_planes(curve(np, to_planes(self._pixels), 1.0, *known)))
+        if self._white == 255.0:
+            self._table = _rescaled(self._table, gain, offset)
         else:
-            self._keep(curve(np, self._pixels, 1.0, *known))
+            self._keep(_rescaled(self._pixels, gain, offset))
+
+    def curve(self, curve: Curve, argument: float) -> None:
+        if self._affine is not None:
+            self.result()
+        if self._white == 255.0:
+            self._table = _look_up(self._table.copy(), _table_of(curve, argument))
+        else:
+            self._keep(curve(np, self._pixels, 1.0, argument))
+
+    def stretch(self) -> None:
+        planes = list(cv2.split(self.result()))
+        for channel, plane in enumerate(planes):
+            low, high, _, _ = cv2.minMaxLoc(plane)
+            gain, offset = curves.stretching_line(low, high, self._white)
+            if self._white == 255.0:
+                _look_up(plane, _rescaled(_LEVELS, gain, offset))
+            else:
+                planes[channel] = _rescaled(plane, gain, offset)
+        self._keep(cv2.merge(planes))
 
     def equalize(self) -> None:
         pixels = self.result()
-        levels = pixels if self._white == 255 else cv2.convertScaleAbs(pixels, alpha=255)
-        counts = [
-            cv2.calcHist([levels], [channel], None, [256], [0, 256])
-            for channel in range(self._channels)
-        ]
-        histogram = np.array(counts, np.int64).reshape(-1, 1, 256)
-        table = np.minimum(curves.equalizing_table(np, histogram, _LEVELS), 255)
-        self._pixels, self._table = levels, table.astype(np.uint8)
-        if self._white == 1:
-            self._pixels = self.result() / np.float32(255)
+        planes = cv2.split(
+            pixels if self._white == 255.0 else cv2.convertScaleAbs(pixels, alpha=255)
+        )
+        for plane in planes:
+            counts = cv2.calcHist((plane,), (0,), None, (256,), (0, 256))
+            darker = np.add.accumulate(counts) - counts
+            below_brightest = darker.item(int(cv2.minMaxLoc(plane)[1]))
+            if below_brightest >= 255:
+                line = curves.equalizing_line(below_brightest)
+                _look_up(plane, cv2.convertScaleAbs(darker, None, *line))
+        merged = cv2.merge(planes)
+        self._pixels = merged if self._white == 255.0 else merged / np.float32(255)
 
     def saturate(self, factor: float) -> None:
         pixels = self.result()
@@ -95,18 +115,21 @@ class OpenCVCanvas:
         if pixels.ndim == 3:
             # OpenCV's 8-bit HSV is off by several levels, and slower than its float one.
             hsv = cv2.cvtColor(pixels.astype(np.float32, copy=False), cv2.COLOR_RGB2HSV)
-            hsv.reshape(-1)[::3] += np.float32(turns % 1 * 360)
-            self._keep(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB, hsv))
+            hsv.reshape(-1)[::3] += turns % 1 * 360
+            shifted = cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
+            self._keep(cv2.convertScaleAbs(shifted) if self._white == 255.0 else shifted)
 
     def sharpen(self, amount: float) -> None:
         pixels = self.result()
-        sharp = cv2.filter2D(pixels, -1, cv2.scaleAdd(_EXCESS, amount, _CENTRE))
-        sharp[0], sharp[-1] = pixels[0], pixels[-1]
-        sharp[:, 0], sharp[:, -1] = pixels[:, 0], pixels[:, -1]
+        sharp = cv2.blur(pixels, (3, 3))
+        cv2.addWeighted(pixels, 1 + amount, sharp, -amount, 0, sharp)
+        rows, columns = self.height - 1 or 1, self.width - 1 or 1
+        sharp[::rows], sharp[:, ::columns] = pixels[::rows], pixels[:, ::columns]
         self._keep(sharp)
 
     def blur(self, sigma: float) -> None:
-        taps = curves.gaussian_taps(sigma, min(self.height, self.width))
+        radius = curves.blur_radius(sigma, min(self.height, self.width))
+        taps = cv2.getGaussianKernel(2 * int(radius) + 1, sigma, cv2.CV_32F)
         self._keep(cv2.sepFilter2D(self.result(), -1, taps, taps))
 
     def blend_edges(self, weight: float) -> None:
@@ -122,7 +145,8 @@ class OpenCVCanvas:
         self._pixels = self.result().copy()
         if height and width:
             box = int(left), int(top), int(width), int(height)
-            cv2.rectangle(self._pixels, box, self._fill, cv2.FILLED)
+            fill = self._style.colours[self._pixels.ndim == 3, self._white]
+            cv2.rectangle(self._pixels, box, fill, cv2.FILLED)
 
     def add_noise(self, sigma: float, seed: float) -> None:
         size = self._pixels.size
@@ -135,77 +159,45 @@ class OpenCVCanvas:
         planes = function(image, *arguments).detach().numpy() * np.float32(self._white)
         self._keep(from_planes(planes))
 
-    @property
-    def _channels(self) -> int:
-        return 3 if self._pixels.ndim == 3 else 1
-
-    @property
-    def _fill(self) -> tuple[float, ...]:
-        return self._style.colours[self._channels, self._white]
-
     def _keep(self, values: Pixels) -> None:
         """Take freshly computed values as the pixels, clipped and in the image's own type."""
-        if self._white == 1:
+        if self._white == 1.0:
             self._pixels = values.clip(0, 1, out=values)
+        elif values.itemsize == 1:
+            self._pixels = values
         else:
-            self._pixels = values if values.itemsize == 1 else _to_uint8(values)
+            self._pixels = cv2.convertScaleAbs(cv2.threshold(values, 0, 0, cv2.THRESH_TOZERO)[1])
 
     def _mix(self, own_weight: float, other: Pixels, other_weight: float) -> None:
         pixels = self.result().astype(other.dtype, copy=False)
         self._keep(cv2.addWeighted(pixels, own_weight, other, other_weight, 0))
 
-    def _measure(self, statistic: Statistic) -> tuple[Any, ...]:
-        if statistic is Statistic.CHANNEL_RANGE:
-            planes = to_planes(self._pixels)
-            ends = np.array([cv2.minMaxLoc(plane)[:2] for plane in planes], np.float32)
-            return ends[:, 0, None, None], ends[:, 1, None, None]
-        red, green, blue, _ = cv2.mean(self._pixels)
-        return (red if self._channels == 1 else LUMA[0] * red + LUMA[1] * green + LUMA[2] * blue,)
-
     def _resampled(self, affine: Affine) -> Pixels:
-        a, b, x0, c, d, y0 = affine
-        centre_x, centre_y = (self.width - 1) / 2, (self.height - 1) / 2
-        x0 += centre_x - a * centre_x - b * centre_y
-        y0 += centre_y - c * centre_x - d * centre_y
-        if x0 % 1 == 0 == y0 % 1:
-            if b == 0 == c and abs(a) == 1 == abs(d):
-                return self._moved(self._pixels, a < 0, int(x0), d < 0, int(y0))
-            if a == 0 == d and abs(b) == 1 == abs(c):
-                return self._moved(cv2.transpose(self._pixels), c < 0, int(y0), b < 0, int(x0))
+        pixels, height, width = self._pixels, self.height, self.width
+        fill = self._style.colours[pixels.ndim == 3, self._white]
+        if move := as_move(affine, height, width):
+            return move_pixels(pixels, move, height, width, fill)
+        matrix = np.array(from_corner(affine, height, width)).reshape(2, 3)
+        flags = _WARP_FLAGS[self._style.interpolation]
         return cv2.warpAffine(
-            self._pixels,
-            np.array(((a, b, x0), (c, d, y0)), np.float64),
-            (self.width, self.height),
-            None,
-            _WARP_FLAGS[self._style.interpolation],
-            cv2.BORDER_CONSTANT,
-            self._fill,
+            pixels, matrix, (width, height), None, flags, cv2.BORDER_CONSTANT, fill
         )
 
-    def _moved(self, pixels: Pixels, mirror_x: bool, x0: int, mirror_y: bool, y0: int) -> Pixels:
-        """A warp that only moves whole pixels, as copies: several times faster than resampling."""
-        height, width = pixels.shape[:2]
-        if mirror_x or mirror_y:
-            pixels = cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x))
-            x0 = width - 1 - x0 if mirror_x else x0
-            y0 = height - 1 - y0 if mirror_y else y0
-        if x0 == 0 == y0 and height == self.height:
-            return pixels
-        top, left = max(-y0, 0), max(-x0, 0)
-        bottom, right = max(y0 + self.height - height, 0), max(x0 + self.width - width, 0)
-        if top + bottom >= self.height or left + right >= self.width:
-            return np.full(self._pixels.shape, self._fill, pixels.dtype)
-        shown = pixels[y0 + top : y0 + self.height, x0 + left : x0 + self.width]
-        border = cv2.BORDER_CONSTANT | cv2.BORDER_ISOLATED
-        return cv2.copyMakeBorder(shown, top, bottom, left, right, border, None, self._fill)
+
+def _rescaled(values: Pixels, gain: float, offset: float) -> Pixels:
+    """On uint8 this also rounds and saturates."""
+    return cv2.addWeighted(values, gain, values, 0.0, offset)
 
 
-def _to_uint8(values: Pixels) -> Pixels:
-    """Round and saturate, in one pass."""
-    rows = values.reshape(len(values), -1)
-    return cv2.convertScaleAbs(cv2.threshold(rows, 0, 0, cv2.THRESH_TOZERO)[1]).reshape(
-        values.shape
-    )
+def _look_up(levels: Pixels, table: Pixels) -> Pixels:
+    """In place. StringZilla's byte shuffles are up to 20 times faster than `cv2.LUT`."""
+    stringzilla.translate(levels.data, table.data, inplace=True)
+    return levels
+
+
+@lru_cache(256)
+def _table_of(curve: Curve, argument: float) -> Pixels:
+    return curve(np, _LEVELS, 255.0, argument).astype(np.uint8)
 
 
 @cache

@@ -3,16 +3,13 @@
 An op's arguments are numbers for one image and arrays for a batch, so ops never branch on them.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
-
-import numpy as np
 
 from augforest.policy.node import Magnitude
 from augforest.policy.ops import Op, Scale
 from augforest_vision import curves
-from augforest_vision.canvas import Canvas, Statistic, Value
+from augforest_vision.canvas import Canvas, Value, nearest
 
 OPS: dict[str, Op] = {}
 
@@ -77,7 +74,7 @@ def rotate90(canvas: Canvas, which: Value) -> None:
 @_op("shift", _SHIFT, _SHIFTS, axes=2)
 def translate(canvas: Canvas, right: Value, down: Value) -> None:
     # Whole pixels, as in torchvision, so that a shift does not also blur.
-    x0, y0 = -np.rint(right * canvas.width), -np.rint(down * canvas.height)
+    x0, y0 = -nearest(right * canvas.width), -nearest(down * canvas.height)
     canvas.warp((1.0, 0.0, x0, 0.0, 1.0, y0))
 
 
@@ -100,7 +97,8 @@ def translate_y(canvas: Canvas, down: Value) -> None:
 def random_resized_crop(canvas: Canvas, removed: Value, shape: Value, x: Value, y: Value) -> None:
     area = 1 - removed
     # The aspect changes by up to 4:3 either way, and by less where the crop would not fit.
-    stretch = np.minimum(4 / 3, 1 / area) ** (2 * shape - 1)
+    widest = 1 / area + (area < 0.75) * (4 / 3 - 1 / area)
+    stretch = widest ** (2 * shape - 1)
     width, height = (area * stretch) ** 0.5, (area / stretch) ** 0.5
     # The outermost samples stay on pixel centres, so no fill shows at the border.
     x0 = (x - 0.5) * (1 - width) * (canvas.width - 1)
@@ -110,8 +108,8 @@ def random_resized_crop(canvas: Canvas, removed: Value, shape: Value, x: Value, 
 
 @_op("tilt", _signed("degrees", 15.0, 360), _within(5, 10, 20, 30, 180))
 def rotate(canvas: Canvas, degrees: Value) -> None:
-    radians = degrees * (math.pi / 180)
-    cos, sin = np.cos(radians), np.sin(radians)
+    turn = 1j ** (degrees / 90)
+    cos, sin = turn.real, turn.imag
     canvas.warp((cos, -sin, 0.0, sin, cos, 0.0))
 
 
@@ -128,17 +126,17 @@ def shear_y(canvas: Canvas, slope: Value) -> None:
 
 @_op("tone", _FACTOR, _FACTORS)
 def brightness(canvas: Canvas, change: Value) -> None:
-    canvas.curve(curves.brighten, 1 + change)
+    canvas.rescale(1 + change)
 
 
 @_op("tone", _FACTOR, _FACTORS)
 def contrast(canvas: Canvas, change: Value) -> None:
-    canvas.curve(curves.contrast, 1 + change, given=Statistic.GREY_MEAN)
+    canvas.rescale(1 + change, about_mean=True)
 
 
 @_op("tone")
 def autocontrast(canvas: Canvas) -> None:
-    canvas.curve(curves.stretch, given=Statistic.CHANNEL_RANGE)
+    canvas.stretch()
 
 
 @_op("tone")
@@ -148,7 +146,7 @@ def equalize(canvas: Canvas) -> None:
 
 @_op("tone")
 def invert(canvas: Canvas) -> None:
-    canvas.curve(curves.invert)
+    canvas.rescale(-1.0, 1.0)
 
 
 @_op("tone", Scale("threshold in 0..1", 0.5, 0, 1), [(0.75, 1.0), (0.5, 1.0), (0.0, 1.0)])
@@ -158,7 +156,7 @@ def solarize(canvas: Canvas, threshold: Value) -> None:
 
 @_op("tone", Scale("bits kept", 4.0, 0, 8), [(4.0, 6.0), (2.0, 5.0)])
 def posterize(canvas: Canvas, bits: Value) -> None:
-    canvas.curve(curves.posterize, 2 ** (8 - np.rint(bits)))
+    canvas.curve(curves.posterize, 2 ** (8 - nearest(bits)))
 
 
 @_op("colour", _FACTOR, _FACTORS)
@@ -177,12 +175,13 @@ def hue(canvas: Canvas, turns: Value) -> None:
 
 
 @_op("colour", Scale("strength", 0.5, 0, 1.25), [0.125, 0.25, 0.5, 1.0], uniforms=4)
-def color_distortion(canvas: Canvas, strength: Value, *draws: Value) -> None:
-    light, spread, saturation, turn = (strength * (2 * draw - 1) for draw in draws)
-    brightness(canvas, 0.8 * light)
-    contrast(canvas, 0.8 * spread)
-    color(canvas, 0.8 * saturation)
-    hue(canvas, 0.2 * turn)
+def color_distortion(
+    canvas: Canvas, strength: Value, light: Value, spread: Value, vivid: Value, turn: Value
+) -> None:
+    brightness(canvas, 1.6 * strength * (light - 0.5))
+    contrast(canvas, 1.6 * strength * (spread - 0.5))
+    color(canvas, 1.6 * strength * (vivid - 0.5))
+    hue(canvas, 0.4 * strength * (turn - 0.5))
 
 
 @_op("texture", _FACTOR, _within(0.5, 1.0))
@@ -208,7 +207,7 @@ def sobel(canvas: Canvas, weight: Value) -> None:
 
 @_op("occlusion", Scale("share of the side", 0.25, 0, 1), [0.2, 0.3, 0.4, 0.5], uniforms=2)
 def cutout(canvas: Canvas, share: Value, x: Value, y: Value) -> None:
-    height, width = np.rint(share * canvas.height), np.rint(share * canvas.width)
+    height, width = nearest(share * canvas.height), nearest(share * canvas.width)
     top, left = y * (canvas.height - height + 1) // 1, x * (canvas.width - width + 1) // 1
     canvas.erase(top, left, height, width)
 

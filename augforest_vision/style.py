@@ -22,8 +22,8 @@ class Style:
         self.interpolation: str = name
         self.fill: float | list[float] = list(colour) if isinstance(fill, Sequence) else colour[0]
         grey = sum(weight * part for weight, part in zip(LUMA, colour, strict=True))
-        # Keyed by the number of channels and the value of white.
-        self.colours: dict[tuple[int, float], tuple[float, ...]] = {}
+        # Keyed by whether the image is in colour, and by the value of white.
+        self.colours: dict[tuple[bool, float], tuple[float, ...]] = {}
         for values in (colour, (colour[0] if len(set(colour)) == 1 else grey,)):
-            self.colours[len(values), 1.0] = values
-            self.colours[len(values), 255.0] = tuple(float(round(255 * v)) for v in values)
+            self.colours[len(values) == 3, 1.0] = values
+            self.colours[len(values) == 3, 255.0] = tuple(float(round(255 * v)) for v in values)

@@ -19,7 +19,7 @@ from torch import Tensor
 from augforest.policy.ops import Op
 from augforest.policy.paths import Group
 from augforest_vision import curves
-from augforest_vision.canvas import LUMA, Affine, Curve, Statistic, Value, compose
+from augforest_vision.canvas import LUMA, Affine, Curve, Value, compose, from_corner
 from augforest_vision.ops import GEOMETRIC_FAMILIES
 from augforest_vision.style import Style
 
@@ -50,7 +50,7 @@ class _Batch:
         self.pixels = images
         self.partners = partners
         self.white = 255.0 if images.dtype == torch.uint8 else 1.0
-        self.fill = style.colours[images.shape[1], self.white]
+        self.fill = style.colours[images.shape[1] == 3, self.white]
         self.affines = _UNMOVED.repeat(len(images), axis=1)
         self.has_table = np.zeros(len(images), bool)
         self._tables: list[tuple[NDArray[np.intp], Tensor]] = []
@@ -134,12 +134,8 @@ class _Batch:
             tables.index_copy_(0, self.send(rows, np.int64), self.quantised(rows_tables))
         return tables
 
-    def _moves_whole_pixels(self, affines: NDArray[np.float64]) -> bool:
-        a, b, x0, c, d, y0 = affines
-        x, y = (self.pixels.shape[3] - 1) / 2, (self.pixels.shape[2] - 1) / 2
-        return not (
-            np.array([a, b, c, d, x0 + x - a * x - b * y, y0 + y - c * x - d * y]) % 1
-        ).any()
+    def _moves_whole_pixels(self, affines: Any) -> bool:
+        return not (np.array(from_corner(affines, *self.pixels.shape[2:])) % 1).any()
 
     def _grid(self, affines: NDArray[np.float64]) -> Tensor:
         # One broadcast sum. `affine_grid` multiplies matrices, which TF32 would blur.
@@ -165,16 +161,24 @@ class TorchCanvas:
         pending: Any = self._batch.affines[:, self._rows]
         self._batch.affines[:, self._rows] = compose(pending, affine)
 
-    def curve(self, curve: Curve, *arguments: Value, given: Statistic | None = None) -> None:
-        batch = self._batch
-        known = self._per_image(*arguments) if arguments else []
-        if batch.white == 1:
-            pixels = self._read()
-            self._write(curve(torch, pixels, 1.0, *known, *_measure(pixels, given)))
-            return
-        if given:
-            known += _measure(self._read(), given)
-        batch.set_table(self._rows, curve(torch, batch.table(self._rows), 255.0, *known))
+    def rescale(self, gain: Value, offset: Value = 0.0, *, about_mean: bool = False) -> None:
+        gains, offsets = self._per_image(*np.broadcast_arrays(gain, offset * self._batch.white))
+        pixels = self._read() if about_mean else None
+        if pixels is not None:
+            mean = _grey(pixels.mean((2, 3), keepdim=True, dtype=torch.float32))
+            offsets = offsets.addcmul(mean, 1 - gains)
+        self._map(lambda values: offsets.addcmul(values, gains), pixels)
+
+    def curve(self, curve: Curve, argument: Value) -> None:
+        self._map(
+            lambda values: curve(torch, values, self._batch.white, *self._per_image(argument))
+        )
+
+    def stretch(self) -> None:
+        pixels = self._read()
+        low, high = (end((2, 3), keepdim=True).float() for end in (pixels.amin, pixels.amax))
+        gains, offsets = curves.stretching_line(low, high, self._batch.white)
+        self._map(lambda values: offsets.addcmul(values, gains), pixels)
 
     def equalize(self) -> None:
         batch, pixels = self._batch, self._read()
@@ -182,7 +186,11 @@ class TorchCanvas:
         bins = levels.flatten(2).long()
         one = bins.new_ones((), dtype=torch.int32)
         histogram = one.new_zeros(*bins.shape[:2], 256).scatter_add_(2, bins, one.expand_as(bins))
-        table = curves.equalizing_table(torch, histogram, batch.arange(256))
+        darker = histogram.cumsum(2) - histogram
+        below_brightest = (darker * (histogram > 0)).amax(2, keepdim=True)
+        gain, offset = curves.equalizing_line(below_brightest)
+        flattening = offset.addcmul(darker, gain).round_()
+        table = torch.where(below_brightest >= 255, flattening, batch.arange(256))
         if batch.white == 255:
             batch.set_table(self._rows, table[:, :, None])
         else:
@@ -206,7 +214,10 @@ class TorchCanvas:
             self._write(pixels.addcmul(F.pad(excess, (1, 1, 1, 1)), *self._per_image(amount)))
 
     def blur(self, sigma: Value) -> None:
-        taps = self._batch.send(curves.gaussian_taps(sigma, min(self.height, self.width)))
+        radius = curves.blur_radius(sigma, min(self.height, self.width))[:, None]
+        offsets = np.arange(-radius.max(), radius.max() + 1)
+        bell = np.exp(-0.5 * (offsets / sigma.clip(1e-3)[:, None]) ** 2) * (abs(offsets) <= radius)
+        taps = self._batch.send(bell / bell.sum(1, keepdims=True))
         self._write(filter2d_separable(self._read().float(), taps, taps))
 
     def blend_edges(self, weight: Value) -> None:
@@ -244,6 +255,13 @@ class TorchCanvas:
         each = zip(self._read() / white, *(values.tolist() for values in arguments), strict=True)
         self._write(torch.stack([function(*inputs) for inputs in each]) * white)
 
+    def _map(self, function: Callable[[Tensor], Tensor], pixels: Tensor | None = None) -> None:
+        """Apply a function of the value to float pixels, or to the tables of uint8 ones."""
+        if self._batch.white == 255:
+            self._batch.set_table(self._rows, function(self._batch.table(self._rows)))
+        else:
+            self._write(function(self._read() if pixels is None else pixels))
+
     def _settle(self) -> None:
         if self._batch.has_table[self._rows].any():
             self._batch.look_up()
@@ -271,14 +289,6 @@ def _grey(pixels: Tensor) -> Tensor:
         return pixels
     red, green, blue = pixels.split(1, dim=1)
     return (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
-
-
-def _measure(pixels: Tensor, statistic: Statistic | None) -> list[Tensor]:
-    if statistic is Statistic.GREY_MEAN:
-        return [_grey(pixels.mean((2, 3), keepdim=True, dtype=torch.float32))]
-    if statistic is Statistic.CHANNEL_RANGE:
-        return [end((2, 3), keepdim=True).float() for end in (pixels.amin, pixels.amax)]
-    return []
 
 
 def _sobel_across(padded: Tensor) -> Tensor:

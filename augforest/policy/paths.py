@@ -4,7 +4,7 @@ Both walks read the same tables and the same uniforms, so they draw the same pat
 """
 
 from collections.abc import Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,35 +62,43 @@ class PathSampler(Generic[OpT]):
         applied = self._add(root)
         self._stops.append(self._stops[applied]._replace(first_action=0, action_count=1))
         skipped = len(self._stops) - 1
-        self._stops[_START] = _Stop(left=applied, right=skipped, left_below=root.p, right_below=1)
+        self._stops[_START] = _Stop(left=applied, right=skipped, left_below=root.p, right_below=1.0)
         self._stop_table = np.array(self._stops, dtype=np.float64).T
         self._action_table = np.array(self._actions, dtype=np.float64).T
+        # The walk for one sample is hot, and CPython unpacks plain tuples fastest.
+        kinds = [(op, range(op.magnitudes), op.magnitudes + op.uniforms) for op in self.ops]
+        self._stop_rows: list[Any] = [tuple(stop) for stop in self._stops]
+        self._action_rows: list[Any] = [
+            None if action.op == _NO_OP else (*kinds[action.op], *action[1:])
+            for action in self._actions
+        ]
+        self._levels = range(0, self.width, self._stride)
 
     def one(self, uniforms: list[float]) -> list[tuple[OpT, list[float]]]:
         """The ops on one sample's path, each with its arguments."""
         path = []
-        _, _, left, right, left_below, right_below = self._stops[_START]
-        for at in range(0, self.width, self._stride):
+        stops, actions = self._stop_rows, self._action_rows
+        _, _, left, right, left_below, right_below = stops[_START]
+        for at in self._levels:
             branch = uniforms[at]
             if branch >= right_below:
                 break
-            stop = self._stops[left if branch < left_below else right]
+            stop = stops[left if branch < left_below else right]
             first, count, left, right, left_below, right_below = stop
-            number, low, span, jump = self._actions[first + int(uniforms[at + 1] * count)]
-            if number != _NO_OP:
-                magnitudes, total = self._arities[number]
+            if action := actions[first if count == 1 else first + int(uniforms[at + 1] * count)]:
+                op, axes, total, low, span, jump = action
                 arguments = uniforms[at + 2 : at + 2 + total]
-                for axis in range(magnitudes):
+                for axis in axes:
                     u = arguments[axis]
-                    arguments[axis] = low + span * u + jump * (u >= 0.5)
-                path.append((self.ops[number], arguments))
+                    arguments[axis] = low + span * u + (jump if u >= 0.5 else 0.0)
+                path.append((op, arguments))
         return path
 
     def many(self, uniforms: NDArray[np.float64]) -> list[list[Group[OpT]]]:
         """For each level of the tree, the rows of `uniforms` grouped by the op that they get."""
         levels = []
         stops = self._stop_table[:, np.full(len(uniforms), _START)]
-        for at in range(0, self.width, self._stride):
+        for at in self._levels:
             branch, choice, *draws = uniforms[:, at : at + self._stride].T
             _, _, left, right, left_below, right_below = stops
             entered = np.where(branch < left_below, left, right)
@@ -116,7 +124,7 @@ class PathSampler(Generic[OpT]):
                 stop = stop._replace(left=self._add(lone), left_below=lone.p, right_below=lone.p)
             case (left, right):
                 stop = stop._replace(
-                    left=self._add(left), right=self._add(right), left_below=left.p, right_below=1
+                    left=self._add(left), right=self._add(right), left_below=left.p, right_below=1.0
                 )
         self._stops.append(stop)
         return len(self._stops) - 1

@@ -32,7 +32,7 @@ class TreePolicy(Generic[OpT]):
             )
         self._root = resolve(root, ops)
         self._sampler = PathSampler(self._root, ops)
-        self._uniforms = Uniforms()
+        self._uniforms = Uniforms(self._sampler.width)
         self._importances: dict[str, float] = {}
         self.report: Report | None = None
         self.provenance: dict[str, Any] = {}

@@ -1,11 +1,15 @@
 """The one source of a policy's randomness."""
 
 import os
+import threading
+from typing import Any
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
+
+_DISTRIBUTED = dist.is_available()
 
 
 class Uniforms:
@@ -14,21 +18,40 @@ class Uniforms:
     DataLoader already reseeds that generator for each worker and epoch. Ranks often share a seed.
     """
 
-    def __init__(self) -> None:
-        self._parent_rank = int(os.environ.get("RANK", 0))
+    def __init__(self, width: int, parent_rank: int | None = None) -> None:
+        self._width = width
+        self._parent_rank = int(os.environ.get("RANK", 0)) if parent_rank is None else parent_rank
+        self._buffer = _Buffer(width)
 
-    def __getstate__(self) -> dict[str, int]:
+    def __reduce__(self) -> tuple[Any, ...]:
         # A spawned DataLoader worker is in no process group, so it carries its parent's rank.
-        return {"_parent_rank": self._rank()}
+        return type(self), (self._width, self._rank())
 
-    def draw(self, *shape: int) -> NDArray[np.float64]:
-        uniforms = torch.rand(shape, dtype=torch.float64, device="cpu").numpy()
-        if rank := self._rank():
-            # The fraction of a large multiple is uniform again, and unrelated to the original.
-            return uniforms * (500_009 + 7_919 * rank) % 1
-        return uniforms
+    def one(self) -> list[float]:
+        """One sample's draws."""
+        tensor, array = self._buffer.views
+        tensor.uniform_()
+        rank = self._rank()
+        return (_for_rank(array, rank) if rank else array).tolist()
+
+    def many(self, count: int) -> NDArray[np.float64]:
+        """The rows that `count` calls of `one` would give."""
+        array = torch.rand(count, self._width, dtype=torch.float64, device="cpu").numpy()
+        return _for_rank(array, rank) if (rank := self._rank()) else array
 
     def _rank(self) -> int:
-        if dist.is_available() and dist.is_initialized():
-            return dist.get_rank()
-        return self._parent_rank
+        return dist.get_rank() if _DISTRIBUTED and dist.is_initialized() else self._parent_rank
+
+
+class _Buffer(threading.local):
+    """Refilling a tensor takes half the time of making one. Each thread has its own."""
+
+    def __init__(self, width: int) -> None:
+        array = np.empty(width)
+        with torch.inference_mode(False):
+            self.views = torch.from_numpy(array), array
+
+
+def _for_rank(uniforms: NDArray[np.float64], rank: int) -> NDArray[np.float64]:
+    # The fraction of a large multiple is uniform again, and unrelated to the original.
+    return uniforms * (500_009 + 7_919 * rank) % 1

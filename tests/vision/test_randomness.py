@@ -43,9 +43,9 @@ def test_spawned_persistent_workers_differ_by_worker_and_epoch():
 def test_ranks_that_share_a_seed_draw_unrelated_uniforms(monkeypatch):
     def draws(source):
         torch.manual_seed(0)
-        return source.draw(5000)
+        return source.one()
 
-    source, streams, shipped = Uniforms(), [], []
+    source, streams, shipped = Uniforms(5000), [], []
     for rank in range(3):
         with monkeypatch.context() as patch:
             patch.setattr(torch.distributed, "is_initialized", lambda: True)
@@ -57,4 +57,4 @@ def test_ranks_that_share_a_seed_draw_unrelated_uniforms(monkeypatch):
     # A spawned worker has no process group, and still draws as its rank.
     assert np.array_equal(draws(pickle.loads(shipped[2])), streams[2])
     monkeypatch.setenv("RANK", "1")
-    assert np.array_equal(draws(Uniforms()), streams[1])
+    assert np.array_equal(draws(Uniforms(5000)), streams[1])

@@ -1,0 +1,167 @@
+"""Taking each kind of image to the back end that is fastest for it, and back."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from augforest.policy.ops import Op
+from augforest.policy.paths import PathSampler
+from augforest.policy.uniforms import Uniforms
+from augforest_vision import checks, layout
+from augforest_vision.canvas import Affine, compose
+from augforest_vision.moves import Move, as_move, move_picture
+from augforest_vision.opencv_canvas import OpenCVCanvas, Pixels
+from augforest_vision.ops import GEOMETRIC_FAMILIES, OPS
+from augforest_vision.pairing import PreviousImage
+from augforest_vision.style import Style
+
+Path: TypeAlias = list[tuple[Op, list[float]]]
+
+# A CPU batch is transposed in pieces that stay in the cache.
+_PIECE_BYTES = 2**17
+
+
+class Runner:
+    """A plain class, because attributes of an `nn.Module` are slow to read."""
+
+    def __init__(self, sampler: PathSampler[Op], uniforms: Uniforms, style: Style) -> None:
+        self._sampler = sampler
+        self._uniforms = uniforms
+        self._style = style
+        self._check_on_device = checks.DeviceValueCheck()
+        self._previous = PreviousImage() if OPS["sample_pairing"] in sampler.ops else None
+
+    def picture(self, picture: Image.Image) -> Image.Image:
+        mode, size = picture.mode, picture.size
+        checks.check_picture(mode, size)
+        width, height = size
+        uniforms = self._uniforms.one()
+        path = self._sampler.one(uniforms)
+        if not self._previous:
+            if not path:
+                return picture
+            if move := _as_one_move(path, height, width):
+                return move_picture(picture, move, self._style.colours[mode == "RGB", 255.0])
+        shape = (height, width, 3) if mode == "RGB" else (height, width)
+        pixels = self._follow(path, np.ndarray(shape, np.uint8, picture.tobytes()), uniforms)
+        augmented = Image.new(mode, size, None)
+        augmented.frombytes(pixels.data)
+        return augmented
+
+    def array(self, array: NDArray[Any]) -> NDArray[Any]:
+        shape = array.shape
+        checks.check_array(shape, array.dtype)
+        pixels = array
+        if array.itemsize > 1:
+            pixels = array.astype(np.float32, copy=False)
+            checks.check_values(pixels)
+        uniforms = self._uniforms.one()
+        path = self._sampler.one(uniforms)
+        if shape[2:] == (1,):
+            pixels = self._follow(path, pixels[..., 0], uniforms)[..., None]
+        else:
+            pixels = self._follow(path, pixels, uniforms)
+        return pixels if array.itemsize == 1 else pixels.astype(array.dtype, copy=False)
+
+    def tensor(self, tensor: Tensor) -> Tensor:
+        shape, dtype = tensor.shape, tensor.dtype
+        checks.check_tensor(shape, dtype)
+        if dtype is not torch.uint8 and dtype is not torch.float32:
+            return self.tensor(tensor.float()).to(dtype)
+        if not shape[0]:
+            return tensor
+        if not tensor.is_cpu or tensor.requires_grad:
+            return self.on_torch(tensor) if len(shape) == 4 else self.on_torch(tensor[None])[0]
+        if len(shape) == 4:
+            return self._each_on_opencv(tensor)
+        planes = tensor.numpy()
+        checks.check_values(planes)
+        uniforms = self._uniforms.one()
+        path = self._sampler.one(uniforms)
+        if not path and not self._previous:
+            return tensor
+        pixels = self._follow(path, layout.from_planes(planes), uniforms)
+        if shape[0] == 3 and planes.strides[0] == planes.itemsize:
+            return torch.from_numpy(pixels.transpose(2, 0, 1))
+        return torch.from_numpy(layout.to_planes(pixels))
+
+    def on_torch(self, images: Tensor) -> Tensor:
+        # kornia is slow to import, and CPU pipelines never need it.
+        from augforest_vision.torch_canvas import augment_batch
+
+        self._check_on_device(images)
+        uniforms = self._uniforms.many(len(images))
+        levels = self._sampler.many(uniforms)
+        with torch.autocast("cpu" if images.is_meta else images.device.type, enabled=False):
+            return augment_batch(images, levels, self._style, self._partners(images, uniforms))
+
+    def _each_on_opencv(self, images: Tensor) -> Tensor:
+        """On the CPU, a loop over OpenCV is faster than batched torch kernels."""
+        if not images.is_contiguous(memory_format=torch.channels_last):
+            images = images.contiguous()
+        uniforms = self._uniforms.many(len(images))
+        paths = list(map(self._sampler.one, uniforms.tolist()))
+        partners = self._partners(images, uniforms)
+        sources = images.numpy()
+        targets = np.empty_like(sources)
+        count = max(1, _PIECE_BYTES // sources[0].nbytes)
+        for start in range(0, len(sources), count):
+            piece = sources[start : start + count]
+            checks.check_values(piece)
+            results = []
+            for row, pixels in enumerate(layout.batch_from_planes(piece), start):
+                partner = None if partners is None else layout.from_planes(partners[row].numpy())
+                results.append(self._paint(paths[row], pixels, partner))
+            stacked = results[0][None] if count == 1 else np.array(results)
+            layout.write_batch(stacked, targets[start : start + count])
+        return torch.from_numpy(targets)
+
+    def _follow(self, path: Path, pixels: Pixels, uniforms: list[float]) -> Pixels:
+        """Augment an image that came alone."""
+        if not self._previous:
+            return self._paint(path, pixels, None)
+        planes = torch.from_numpy(np.atleast_3d(pixels).copy().transpose(2, 0, 1))
+        partner = self._previous.swap(planes, uniforms[0])
+        return self._paint(path, pixels, layout.from_planes(partner.numpy()))
+
+    def _paint(self, path: Path, pixels: Pixels, partner: Pixels | None) -> Pixels:
+        if not path:
+            return pixels
+        canvas = OpenCVCanvas(pixels, self._style, partner)
+        for op, arguments in path:
+            op.function(canvas, *arguments)
+        return canvas.result()
+
+    def _partners(self, images: Tensor, uniforms: NDArray[np.float64]) -> Tensor | None:
+        if not self._previous:
+            return None
+        if len(images) > 1:
+            return images.roll(1, dims=0)
+        return self._previous.swap(images[0], uniforms[0, 0])[None]
+
+
+class _Geometry:
+    """A canvas with no pixels, for a path that only warps."""
+
+    __slots__ = ("affine", "height", "width")
+
+    def __init__(self, height: int, width: int) -> None:
+        self.height, self.width = height, width
+        self.affine: Any = None
+
+    def warp(self, affine: Affine) -> None:
+        self.affine = affine if self.affine is None else compose(self.affine, affine)
+
+
+def _as_one_move(path: Path, height: int, width: int) -> Move | None:
+    for op, _ in path:
+        if op.family not in GEOMETRIC_FAMILIES:
+            return None
+    geometry = _Geometry(height, width)
+    for op, arguments in path:
+        op.function(geometry, *arguments)
+    return as_move(geometry.affine, height, width)
