@@ -55,6 +55,30 @@ def move_pixels(pixels: Any, move: Move, height: int, width: int, fill: tuple[fl
     return cv2.copyMakeBorder(shown, top, bottom, left, right, _PAD, None, fill)
 
 
+def move_planes(planes: Any, move: Move, fill: tuple[float, ...]) -> Any:
+    """For (C, H, W) planes, without the two transpositions that `move_pixels` would need."""
+    transposed, mirror_x, mirror_y, x, y = move
+    shape = channels, height, width = planes.shape
+    if transposed:
+        # Transposing the stacked planes sets them side by side.
+        beside = cv2.transpose(planes.reshape(-1, width))
+        planes = beside.reshape(width, channels, height).swapaxes(0, 1)
+    if mirror_x:
+        planes = cv2.flip(planes.reshape(-1, planes.shape[2]), 1).reshape(planes.shape)
+    if mirror_y:
+        planes = planes[:, ::-1]
+    if not (x or y) and planes.shape == shape:
+        return np.ascontiguousarray(planes)
+    moved = np.zeros(shape, planes.dtype)
+    if any(fill):
+        moved[:] = np.reshape(fill, (-1, 1, 1))
+    if x > -width and y > -height:
+        shown = planes[:, y if y > 0 else 0 : y + height, x if x > 0 else 0 : x + width]
+        top, left = -y if y < 0 else 0, -x if x < 0 else 0
+        moved[:, top : top + shown.shape[1], left : left + shown.shape[2]] = shown
+    return moved
+
+
 def move_picture(picture: Image.Image, move: Move, fill: tuple[float, ...]) -> Image.Image:
     """PIL copies pixels faster than it converts them for OpenCV."""
     size = picture.size

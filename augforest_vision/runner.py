@@ -13,7 +13,7 @@ from augforest.policy.paths import PathSampler
 from augforest.policy.uniforms import Uniforms
 from augforest_vision import checks, layout
 from augforest_vision.canvas import Affine, compose
-from augforest_vision.moves import Move, as_move, move_picture
+from augforest_vision.moves import Move, as_move, move_picture, move_planes
 from augforest_vision.opencv_canvas import OpenCVCanvas, Pixels
 from augforest_vision.ops import GEOMETRIC_FAMILIES, OPS
 from augforest_vision.pairing import PreviousImage
@@ -82,10 +82,15 @@ class Runner:
         checks.check_values(planes)
         uniforms = self._uniforms.one()
         path = self._sampler.one(uniforms)
-        if not path and not self._previous:
-            return tensor
+        channels_last = shape[0] == 3 and planes.strides[0] == planes.itemsize
+        if not self._previous:
+            if not path:
+                return tensor
+            if not channels_last and (move := _as_one_move(path, shape[1], shape[2])):
+                fill = self._style.colours[shape[0] == 3, 255.0 if dtype is torch.uint8 else 1.0]
+                return torch.from_numpy(move_planes(planes, move, fill))
         pixels = self._follow(path, layout.from_planes(planes), uniforms)
-        if shape[0] == 3 and planes.strides[0] == planes.itemsize:
+        if channels_last:
             return torch.from_numpy(pixels.transpose(2, 0, 1))
         return torch.from_numpy(layout.to_planes(pixels))
 

@@ -21,6 +21,7 @@ from augforest_vision.layout import from_planes, to_planes
 from benchmarks import trees
 from benchmarks.peers import with_kornia, with_torchvision
 
+LEVELS = ("transforms", "functions")
 # Peers that need another type get the quickest conversions there are, and are timed with them.
 TO_ARRAY = {"array": None, "PIL": np.asarray, "tensor": lambda image: from_planes(image.numpy())}
 FROM_ARRAY = {
@@ -58,18 +59,17 @@ def converted(function, given, native):
 
 
 def per_image_peers(root, side, given):
+    """Keyed by the level of the library's interface, and the library."""
     from benchmarks.peers import with_albumentations
 
-    natives = {
-        "torchvision tensor": ("tensor", with_torchvision.on_tensors),
-        "torchvision PIL": ("PIL", with_torchvision.on_pil),
-        "albumentations": ("array", with_albumentations.with_transforms),
-        "albumentations functions": ("array", with_albumentations.with_functions),
-    }
-    return {
-        name: converted(build(root, side), given, native)
-        for name, (native, build) in natives.items()
-    }
+    peers = {}
+    for level in LEVELS:
+        torchvision = getattr(with_torchvision, f"with_{level}")
+        albumentations = getattr(with_albumentations, f"with_{level}")
+        peers[level, "tv tensor"] = converted(torchvision(root, side, pil=False), given, "tensor")
+        peers[level, "tv PIL"] = converted(torchvision(root, side, pil=True), given, "PIL")
+        peers[level, "alb"] = converted(albumentations(root, side), given, "array")
+    return peers
 
 
 def seconds_per_call(contestants, inputs, rounds, finish=lambda: None):
@@ -90,12 +90,18 @@ def print_table(title, rows, unit):
     """`rows` yields (tree, input, seconds by contestant). Each is printed as it arrives."""
     print(f"\n{title}\n")
     for number, (tree, given, seconds) in enumerate(rows):
+        ours = seconds.pop("augforest")
+        levels = [level for level in LEVELS if any(key[0] == level for key in seconds)]
         if not number:
-            print("| " + " | ".join(["Tree", "Input", *seconds, "Ratio"]) + " |")
-            print("|---|---|" + "---:|" * (len(seconds) + 1))
-        ours, *peers = seconds.values()
-        cells = [f"{value / unit:,.{1 if unit < 1e-3 else 2}f}" for value in seconds.values()]
-        print(f"| {tree} | {given} | {' | '.join(cells)} | {min(peers) / ours:.2f} |", flush=True)
+            print(
+                "| Tree | Input | augforest |", *(f"Fastest {level} | Ratio |" for level in levels)
+            )
+            print("|---|---|" + "---:|" * (1 + 2 * len(levels)))
+        cells = [tree, given, f"{ours / unit:.3g}"]
+        for level in levels:
+            best = min((key for key in seconds if key[0] == level), key=seconds.get)
+            cells += [f"{best[1]} {seconds[best] / unit:.3g}", f"{seconds[best] / ours:.2f}"]
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 def single_images(roots, side, count, rounds):
@@ -107,20 +113,22 @@ def single_images(roots, side, count, rounds):
             yield name, given, seconds_per_call(contestants, images, rounds)
 
 
+def through_floats(function):
+    return lambda levels: (function(levels / 255) * 255).round_().byte()
+
+
 def batches(roots, side, count, rounds, device):
     levels = torch.from_numpy(np.stack([to_planes(a) for a in photographs(count, side)])).to(device)
     for name, root in roots.items():
         on_floats = with_kornia.on_batches(root)
         for given, batch in (("uint8", levels), ("float32", levels / 255)):
-            contestants = {"augforest": TreeTransform(root), "kornia": on_floats}
-            if given == "uint8":
-                contestants["kornia"] = lambda x, run=on_floats: (
-                    (run(x / 255) * 255).round_().byte()
-                )
+            kornia = on_floats if given == "float32" else through_floats(on_floats)
+            contestants = {"augforest": TreeTransform(root), ("functions", "kornia"): kornia}
             if device == "cpu":
-                peers = per_image_peers(root, side, "tensor")
-                for peer in ("albumentations", "albumentations functions"):
-                    contestants[peer] = lambda x, f=peers[peer]: torch.stack([f(i) for i in x])
+                for key, peer in per_image_peers(root, side, "tensor").items():
+                    # On floats, torchvision's thresholds have another scale, and PIL has no mode.
+                    if given == "uint8" or key[1] == "alb":
+                        contestants[key] = lambda x, f=peer: torch.stack([f(image) for image in x])
                 yield name, given, seconds_per_call(contestants, [batch], rounds)
             else:
                 finish = torch.cuda.synchronize
@@ -143,7 +151,7 @@ def main():
     libraries = [f"{name} {version(name)}" for name in ("torch", "torchvision", "kornia", "pillow")]
     print(*libraries, f"OpenCV {cv2.__version__}", sep=", ")
     print(torch.cuda.get_device_name() if on_gpu else "CPU, one thread")
-    print("Ratio: the fastest peer's time over augforest's.")
+    print("Ratio: the peer's time over augforest's. tv: torchvision. alb: albumentations.")
     if not on_gpu and args.only != "batches":
         for side, count in ((32, 500), (224, 150)):
             rows = single_images(roots, side, count, args.rounds)

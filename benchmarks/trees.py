@@ -7,8 +7,8 @@ import augforest
 from augforest import Node, sequence
 from augforest_vision.ops import OPS
 
-# No peer has these two.
-SHARED_OPS = sorted(set(OPS) - {"sample_pairing", "sobel"})
+# No peer can pair single images.
+SHARED_OPS = sorted(set(OPS) - {"sample_pairing"})
 
 
 def autoaugment_family(slope, shift, degrees, factor, bits, threshold):

@@ -29,7 +29,7 @@ def test_each_peer_changes_an_image_as_much_as_we_do(op):
     }
     results["kornia"] = with_kornia.on_batches(node)(batch / 255)
     if op.startswith("shear"):
-        del results["albumentations"]  # Its class shears about the centre, at the same cost.
+        del results["transforms", "alb"]  # It shears about the centre, at the same cost.
     ours = levels_apart(TreeTransform(node)(batch), batch).mean().item()
     for name, result in results.items():
         assert levels_apart(result, batch).mean().item() == pytest.approx(ours, rel=0.35), name

@@ -67,7 +67,17 @@ def functions(side):
         top, left, height, width = walk.square_box(side, draw())
         return dropout.cutout(image, np.array([[left, top, left + width, top + height]]), 0, rng)
 
+    def sobel(image, draw):
+        # It has no such op, so this is bare OpenCV.
+        weight = draw()
+        edges = cv2.magnitude(
+            cv2.Sobel(image, cv2.CV_32F, 1, 0), cv2.Sobel(image, cv2.CV_32F, 0, 1)
+        )
+        depth = cv2.CV_8U if image.dtype == np.uint8 else cv2.CV_32F
+        return cv2.addWeighted(image, 1 - weight, edges, weight / 4, 0, dtype=depth)
+
     table = {
+        "sobel": sobel,
         "horizontal_flip": lambda image, draw: albucore.hflip(image),
         "vertical_flip": lambda image, draw: albucore.vflip(image),
         "rotate90": lambda image, draw: geometric.rot90(image, random.randint(1, 3)),
@@ -154,7 +164,7 @@ def with_transforms(root, side):
 
     def build(op, low, high):
         transform = transform_for(op, low, high, side)
-        if transform is None:  # It has no class for PIL's sharpness.
+        if transform is None:  # It has no class for PIL's sharpness, or for Sobel.
             return from_function(op, low, high)
         if isinstance(transform, tuple):
             crop, margin = transform

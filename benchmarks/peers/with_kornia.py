@@ -108,6 +108,9 @@ FUNCTIONS = {
         images + torch.randn_like(images) * _on(images, draw()).view(-1, 1, 1, 1)
     ).clamp(0, 1),
     "cutout": _cutout,
+    "sobel": lambda images, draw: images.lerp(
+        2 * K.filters.sobel(images), _on(images, draw()).view(-1, 1, 1, 1)
+    ).clamp(0, 1),
 }
 
 

@@ -1,4 +1,4 @@
-"""torchvision's functional ops, which skip the cost of its transform classes."""
+"""torchvision, through its transform classes and through the functions beneath them."""
 
 import math
 import random
@@ -6,10 +6,13 @@ import random
 import torch
 import torchvision.transforms.v2.functional as F
 from PIL import Image, ImageFilter
+from torchvision.transforms import v2
 
 from benchmarks.peers import walk
 
 BILINEAR = F.InterpolationMode.BILINEAR
+ACROSS = torch.tensor([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]) / 4
+SOBEL = torch.stack([ACROSS, ACROSS.T])[:, None]
 
 
 def functions(side, pil):
@@ -47,7 +50,15 @@ def functions(side, pil):
         noisy = F.gaussian_noise(F.pil_to_tensor(image) if pil else image, sigma=draw())
         return Image.fromarray(noisy.permute(1, 2, 0).numpy()) if pil else noisy
 
+    def sobel(image, draw):
+        pixels = (F.pil_to_tensor(image) if pil else image).float()
+        padded = torch.nn.functional.pad(pixels[:, None], (1, 1, 1, 1), mode="replicate")
+        edges = torch.hypot(*torch.conv2d(padded, SOBEL).unbind(1))
+        mixed = pixels.lerp(edges, draw()).clamp_(0, 255).byte()
+        return Image.fromarray(mixed.permute(1, 2, 0).numpy()) if pil else mixed
+
     table = {
+        "sobel": sobel,
         "horizontal_flip": lambda image, draw: F.horizontal_flip(image),
         "vertical_flip": lambda image, draw: F.vertical_flip(image),
         "rotate90": quarter_turns,
@@ -76,9 +87,45 @@ def functions(side, pil):
     return table | {"color_distortion": walk.color_distortion(table)}
 
 
-def on_tensors(root, side):
-    return walk.per_image(root, walk.from_functions(functions(side, pil=False)))
+def transform_for(op, low, high, side):
+    """The quickest transform class that does this op, or `None`."""
+    span, factors = (low, high), (1 + low, 1 + high)
+    angles = [math.degrees(math.atan(slope)) for slope in span]
+    margin = round(high * side)
+    makers = {
+        "horizontal_flip": lambda: v2.RandomHorizontalFlip(1),
+        "vertical_flip": lambda: v2.RandomVerticalFlip(1),
+        "random_resized_crop": lambda: v2.RandomResizedCrop(side, (1 - high, 1 - low)),
+        "rotate": lambda: v2.RandomRotation(span, BILINEAR),
+        "shear_x": lambda: v2.RandomAffine(0, None, None, angles, BILINEAR, center=[0, 0]),
+        "shear_y": lambda: v2.RandomAffine(0, None, None, [0, 0, *angles], BILINEAR, center=[0, 0]),
+        "brightness": lambda: v2.ColorJitter(brightness=factors),
+        "contrast": lambda: v2.ColorJitter(contrast=factors),
+        "color": lambda: v2.ColorJitter(saturation=factors),
+        "hue": lambda: v2.ColorJitter(hue=span),
+        "color_distortion": lambda: v2.ColorJitter(*[0.8 * high] * 3, 0.2 * high),
+        "grayscale": lambda: v2.Grayscale(3),
+        "autocontrast": lambda: v2.RandomAutocontrast(1),
+        "equalize": lambda: v2.RandomEqualize(1),
+        "invert": lambda: v2.RandomInvert(1),
+        "gaussian_blur": lambda: v2.GaussianBlur(walk.kernel_size(high), (max(low, 1e-3), high)),
+    }
+    if low == -high:
+        makers["translate"] = lambda: v2.RandomCrop(side, margin)
+        makers["translate_x"] = lambda: v2.RandomCrop(side, (margin, 0))
+        makers["translate_y"] = lambda: v2.RandomCrop(side, (0, margin))
+    if low == high:
+        makers["sharpness"] = lambda: v2.RandomAdjustSharpness(1 + high, 1)
+        makers["solarize"] = lambda: v2.RandomSolarize(255 * high, 1)
+        makers["posterize"] = lambda: v2.RandomPosterize(round(high), 1)
+    return makers[op]() if op in makers else None
 
 
-def on_pil(root, side):
-    return walk.per_image(root, walk.from_functions(functions(side, pil=True)))
+def with_functions(root, side, pil):
+    return walk.per_image(root, walk.from_functions(functions(side, pil)))
+
+
+def with_transforms(root, side, pil):
+    """An op that no class can express runs as a function, which only helps the peer."""
+    from_function = walk.from_functions(functions(side, pil))
+    return walk.per_image(root, lambda *op: transform_for(*op, side) or from_function(*op))

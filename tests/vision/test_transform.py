@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from torchvision import transforms, tv_tensors
@@ -30,13 +30,30 @@ def seeded(policy, sample, seed=0):
     return policy(sample)
 
 
-@given(root=trees(), channels=st.sampled_from([1, 3]))
-def test_every_container_gives_the_same_pixels_in_its_own_type(root, channels):
-    policy = TreeTransform(root, fill=0.3)
-    image = photo(12, 20)[:channels]
+MOVES = [
+    *map(Node, ["horizontal_flip", "vertical_flip", "rotate90"]),
+    Node("translate", (-0.7, 0.7)),
+]
+# Paths that only move whole pixels have a routine for each container.
+ONLY_MOVES = st.lists(st.sampled_from(MOVES), min_size=1, max_size=4).map(
+    lambda ops: sequence(*ops)
+)
+
+
+@settings(max_examples=250)
+@given(
+    root=trees() | ONLY_MOVES,
+    channels=st.sampled_from([1, 3]),
+    size=st.sampled_from([(12, 20), (20, 12), (9, 9), (8, 11)]),
+    fill=st.sampled_from([0, (0.2, 0.4, 0.9)]),
+    seed=st.integers(0, 99),
+)
+def test_every_container_gives_the_same_pixels_in_its_own_type(root, channels, size, fill, seed):
+    policy = TreeTransform(root, fill=fill)
+    image = photo(*size)[:channels]
     array = image.permute(1, 2, 0).numpy().copy()
     array.flags.writeable = False
-    expected = seeded(policy, image)
+    expected = seeded(policy, image, seed)
     assert type(expected) is torch.Tensor
     assert expected.is_contiguous()
     for sample, as_tensor in [
@@ -49,11 +66,11 @@ def test_every_container_gives_the_same_pixels_in_its_own_type(root, channels):
         (image[None], lambda t: t[0]),
         (image[None].contiguous(memory_format=torch.channels_last), lambda t: t[0]),
     ]:
-        result = seeded(policy, sample)
+        result = seeded(policy, sample, seed)
         assert type(result) is type(sample)
         assert np.shape(result) == np.shape(sample)
         assert torch.equal(as_tensor(result), expected)
-    assert torch.equal(image, photo(12, 20)[:channels])
+    assert torch.equal(image, photo(*size)[:channels])
 
 
 @given(
