@@ -114,9 +114,10 @@ class OpenCVCanvas:
         pixels = self.result()
         if pixels.ndim == 3:
             # OpenCV's 8-bit HSV is off by several levels, and slower than its float one.
-            hsv = cv2.cvtColor(pixels.astype(np.float32, copy=False), cv2.COLOR_RGB2HSV)
+            floats = pixels.astype(np.float32, copy=False)
+            hsv = cv2.cvtColor(floats, cv2.COLOR_RGB2HSV)
             hsv.reshape(-1)[::3] += turns % 1 * 360
-            shifted = cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
+            shifted = cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB, floats if floats is not pixels else None)
             self._keep(cv2.convertScaleAbs(shifted) if self._white == 255.0 else shifted)
 
     def sharpen(self, amount: float) -> None:
@@ -136,7 +137,7 @@ class OpenCVCanvas:
         pixels = self.result()
         across = cv2.Sobel(pixels, cv2.CV_32F, 1, 0, borderType=cv2.BORDER_REPLICATE)
         down = cv2.Sobel(pixels, cv2.CV_32F, 0, 1, borderType=cv2.BORDER_REPLICATE)
-        self._mix(1 - weight, cv2.magnitude(across, down), weight / 4)
+        self._mix(1 - weight, cv2.magnitude(across, down, across), weight / 4)
 
     def blend_partner(self, weight: float) -> None:
         self._mix(1 - weight, self._partner, weight)
@@ -156,21 +157,16 @@ class OpenCVCanvas:
 
     def call(self, function: Callable[..., Any], *arguments: float) -> None:
         image = torch.from_numpy(to_planes(self.result()) / np.float32(self._white))
-        planes = function(image, *arguments).detach().numpy() * np.float32(self._white)
-        self._keep(from_planes(planes))
+        values = from_planes(function(image, *arguments).detach().clamp(0, 1).numpy())
+        self._pixels = cv2.convertScaleAbs(values, alpha=255) if self._white == 255.0 else values
 
     def _keep(self, values: Pixels) -> None:
-        """Take freshly computed values as the pixels, clipped and in the image's own type."""
-        if self._white == 1.0:
-            self._pixels = values.clip(0, 1, out=values)
-        elif values.itemsize == 1:
-            self._pixels = values
-        else:
-            self._pixels = cv2.convertScaleAbs(cv2.threshold(values, 0, 0, cv2.THRESH_TOZERO)[1])
+        """Take freshly computed values as the pixels. OpenCV clips uint8, but not floats."""
+        self._pixels = values if self._white == 255.0 else values.clip(0, 1, out=values)
 
     def _mix(self, own_weight: float, other: Pixels, other_weight: float) -> None:
-        pixels = self.result().astype(other.dtype, copy=False)
-        self._keep(cv2.addWeighted(pixels, own_weight, other, other_weight, 0))
+        depth = cv2.CV_8U if self._white == 255.0 else cv2.CV_32F
+        self._keep(cv2.addWeighted(self.result(), own_weight, other, other_weight, 0, None, depth))
 
     def _resampled(self, affine: Affine) -> Pixels:
         pixels, height, width = self._pixels, self.height, self.width

@@ -182,7 +182,7 @@ class TorchCanvas:
 
     def equalize(self) -> None:
         batch, pixels = self._batch, self._read()
-        levels = pixels if batch.white == 255 else (pixels.detach() * 255).round_().byte()
+        levels = pixels if batch.white == 255 else (pixels.detach() * 255).round_().clamp_(0, 255)
         bins = levels.flatten(2).long()
         one = bins.new_ones((), dtype=torch.int32)
         histogram = one.new_zeros(*bins.shape[:2], 256).scatter_add_(2, bins, one.expand_as(bins))

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 from tqdm.auto import tqdm
 
-from augforest.domains import domain_named, domain_of
+from augforest.domains import Domain, domain_named, domain_of
 from augforest.training.samples import Samples, Source, hold_out
 from augforest.training.tasks import Task, TaskName
 
@@ -16,28 +16,33 @@ HELD_OUT_SHARE = 0.25
 _REGRESSION_STRATA = 5
 
 
+def find_domain(train: Any, val: Any, name: str | None) -> Domain:
+    """Also checks that both are data sets."""
+    _check_dataset(train, "train")
+    if val is not None:
+        _check_dataset(val, "val")
+    if val is train:
+        raise ValueError("val is the training set itself; leave it out to hold out a part of train")
+    return domain_of(train[0]) if name is None else domain_named(name)
+
+
 def read_data(
     train: Any,
     val: Any,
+    domain: Domain,
     *,
-    domain: str | None,
     task: TaskName | None,
     pre_transform: Callable[[Any], Any] | None,
     seed: int,
     progress: bool,
 ) -> tuple[Samples, Samples, Task]:
     datasets = {"train": train} if val is None else {"train": train, "val": val}
-    for name, dataset in datasets.items():
-        _check_dataset(dataset, name)
-    if val is train:
-        raise ValueError("val is the training set itself; leave it out to hold out a part of train")
-    found = domain_of(train[0]) if domain is None else domain_named(domain)
     total = sum(map(len, datasets.values()))
     with tqdm(desc="reading", total=total, disable=not progress, delay=1, leave=False) as bar:
         sources = [
-            Source(d, name, found, pre_transform, bar.update) for name, d in datasets.items()
+            Source(d, name, domain, pre_transform, bar.update) for name, d in datasets.items()
         ]
-    found.collate([source[0] for source in sources])
+    domain.collate([source[0] for source in sources])
     if sources[0].labels.shape[1] != sources[-1].labels.shape[1]:
         raise ValueError("the labels of train and val differ in length; encode them alike")
     learned = Task.of(torch.cat([source.labels for source in sources]), task)

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from augforest.policy.node import Node
-from augforest.search.data import read_data
+from augforest.search.data import find_domain, read_data
 from augforest.search.options import options_from
 from augforest.search.paper import search_paper
 from augforest.search.progress import Progress
@@ -90,17 +90,17 @@ def fit_tree(
 
     # Data sets and their transforms may draw random numbers too.
     with seeded(derive_seed(seed, "data"), device):
+        found = find_domain(train, val, domain)
+        options = options_from(ops, found, paper=search == "paper")
         train_set, val_set, found_task = read_data(
             train,
             val,
-            domain=domain,
+            found,
             task=task,
             pre_transform=pre_transform,
             seed=derive_seed(seed, "split"),
             progress=progress,
         )
-    found = train_set.source.domain
-    options = options_from(ops, found, paper=search == "paper")
     with Progress(progress) as bar:
         model_input = partial(found.model_input, post_transform=post_transform)
         trainer = Trainer(found_task, device, batch_size, model_input, bar.advance)
