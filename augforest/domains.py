@@ -69,5 +69,5 @@ def domain_of(sample: Any) -> Domain:
     raise TypeError(
         f"no installed domain ({', '.join(sorted(_installed()))}) recognises a sample made of "
         f"({', '.join(type(part).__name__ for part in parts[:5])}); "
-        "an image data set must return (image, label) pairs"
+        "a data set must return (image, label) pairs, or PyG Data with a label in y"
     )

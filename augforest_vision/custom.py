@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from torch import Tensor
 
-from augforest.policy.node import ANY_OF, IDENTITY, Magnitude, Node
-from augforest.policy.ops import Op, Scale, resolve
+from augforest.policy.node import Magnitude
+from augforest.policy.ops import UserFunction, add_user_op
 from augforest_vision.canvas import Canvas, Value
 from augforest_vision.ops import OPS
 
@@ -37,25 +36,10 @@ def register_op(
         limits: The lowest and highest magnitude that a tree may ask for.
         symmetric: Whether a single number gets a random sign.
     """
-    if not isinstance(name, str) or not name or not callable(function):
-        raise TypeError("call register_op(name, function), with a non-empty string as the name")
-    if name in (IDENTITY, ANY_OF) or (name in OPS and not isinstance(OPS[name].function, _UserOp)):
-        raise ValueError(f"{name!r} is a built-in op; choose another name")
-    trials = tuple(Node(name, magnitude).magnitude for magnitude in magnitudes) or (None,)
-    scale = None if trials[0] is None else Scale(unit, trials[0], *limits, symmetric)
-    if scale and symmetric and scale.low != -scale.high:
-        raise ValueError(f"a symmetric op needs limits like (-1, 1), not {limits}")
-    op = Op(name, _UserOp(name, function), f"user's {name}", scale, trials)
-    for magnitude in trials:
-        resolve(Node(name, magnitude), {name: op}, "magnitudes")
-    OPS[name] = op
+    add_user_op(OPS, _ImageFunction(name, function), magnitudes, unit, limits, symmetric)
 
 
-@dataclass(frozen=True)
-class _UserOp:
-    name: str
-    function: Callable[..., Tensor]
-
+class _ImageFunction(UserFunction):
     def __call__(self, canvas: Canvas, *magnitude: Value) -> None:
         canvas.call(self._checked, *magnitude)
 

@@ -4,7 +4,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from augforest_vision.ops import OPS
+import augforest_graph.ops
+import augforest_vision.ops
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
@@ -23,7 +24,10 @@ settings.load_profile("repeatable")
 def _isolated():
     """Seed each test, and forget the ops that it registers."""
     torch.manual_seed(0)
-    before = dict(OPS)
+    registries = [
+        (module.OPS, dict(module.OPS)) for module in (augforest_graph.ops, augforest_vision.ops)
+    ]
     yield
-    OPS.clear()
-    OPS.update(before)
+    for registry, before in registries:
+        registry.clear()
+        registry.update(before)

@@ -20,9 +20,26 @@ def test_applying_an_image_policy_imports_no_search_and_no_graph_code(tmp_path):
     assert not modules & unwanted
 
 
-def test_asking_the_image_domain_about_a_sample_imports_no_image_library():
-    modules = modules_after(
-        "from augforest.domains import domain_named\ndomain_named('vision').recognises(1)"
-    )
+FIT = "import augforest, torch\n{}\naugforest.fit_tree(model, data, epochs=1, max_depth=1)"
+
+
+def test_fitting_on_images_imports_no_graph_library():
+    setup = """
+data = [(torch.rand(1, 4, 4), i % 2) for i in range(16)]
+model = lambda: torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(16, 2))"""
+    modules = modules_after(FIT.format(setup))
+    assert "augforest_graph.domain" in modules
+    assert "torch_geometric" not in modules
+
+
+def test_fitting_on_graphs_imports_no_image_library():
+    setup = """
+from augforest_graph import GIN
+from torch_geometric.data import Data
+from augforest.domains import domain_named
+domain_named("vision").recognises(1)
+data = [Data(torch.rand(3, 2), torch.tensor([[0, 1], [1, 0]]), y=i % 2) for i in range(16)]
+model = lambda: GIN(2, 2)"""
+    modules = modules_after(FIT.format(setup))
     assert "augforest_vision.domain" in modules
     assert not modules & {"torchvision", "cv2", "kornia"}

@@ -1,6 +1,7 @@
 """What the core knows about an op, and checking a tree against a domain's ops."""
 
-from collections.abc import Callable, Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
@@ -52,6 +53,17 @@ class Op:
         return self.axes if self.scale else 0
 
 
+@dataclass(frozen=True)
+class UserFunction(ABC):
+    """A user's function, which a domain's subclass adapts to the way its ops are called."""
+
+    name: str
+    function: Callable[..., Any]
+
+    @abstractmethod
+    def __call__(self, target: Any, /, *magnitude: Any) -> None: ...
+
+
 def resolve(node: Node, ops: Mapping[str, Op], where: str = "tree") -> Node:
     """Check each node against `ops`, and write out default magnitudes."""
     try:
@@ -65,6 +77,31 @@ def resolve(node: Node, ops: Mapping[str, Op], where: str = "tree") -> Node:
         right=node.right and resolve(node.right, ops, f"{where}.right"),
         choices=[resolve(c, ops, f"{where}.choices.{i}") for i, c in enumerate(node.choices)],
     )
+
+
+def add_user_op(
+    ops: dict[str, Op],
+    call: UserFunction,
+    magnitudes: Sequence[Magnitude],
+    unit: str,
+    limits: tuple[float, float],
+    symmetric: bool,
+) -> None:
+    """The part of `register_op` that every domain shares."""
+    name = call.name
+    if not isinstance(name, str) or not name or not callable(call.function):
+        raise TypeError("call register_op(name, function), with a non-empty string as the name")
+    taken = name in ops and not isinstance(ops[name].function, UserFunction)
+    if taken or name in (IDENTITY, ANY_OF):
+        raise ValueError(f"{name!r} is a built-in op; choose another name")
+    trials = tuple(Node(name, magnitude).magnitude for magnitude in magnitudes) or (None,)
+    scale = None if trials[0] is None else Scale(unit, trials[0], *limits, symmetric)
+    if scale and symmetric and scale.low != -scale.high:
+        raise ValueError(f"a symmetric op needs limits like (-1, 1), not {limits}")
+    op = Op(name, call, f"user's {name}", scale, trials)
+    for magnitude in trials:
+        resolve(Node(name, magnitude), {name: op}, "magnitudes")
+    ops[name] = op
 
 
 def nearest_name(name: str, known: Iterable[str]) -> str:

@@ -1,0 +1,50 @@
+"""Ops that users write."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch_geometric.data import Batch, Data, HeteroData
+
+from augforest.policy.node import Magnitude
+from augforest.policy.ops import UserFunction, add_user_op
+from augforest_graph.ops import OPS
+from augforest_graph.stores import Draft
+
+
+def register_op(
+    name: str,
+    function: Callable[..., Any],
+    *,
+    magnitudes: Sequence[Magnitude] = (),
+    unit: str = "magnitude",
+    limits: tuple[float, float] = (-math.inf, math.inf),
+    symmetric: bool = False,
+) -> None:
+    """Make `function` an op that trees, files and searches can name.
+
+    `function` takes a copy of one graph, and a magnitude if `magnitudes` lists any, and returns a
+    graph with the same attributes. A PyG transform will do. A batch is split for it and collated
+    again. The other arguments are those of `augforest_vision.register_op`.
+    """
+    add_user_op(OPS, _GraphFunction(name, function), magnitudes, unit, limits, symmetric)
+
+
+class _GraphFunction(UserFunction):
+    def __call__(self, draft: Draft, /, *arguments: Any) -> None:
+        chosen, *magnitudes = arguments
+        data = draft.close()
+        graphs = data.to_data_list() if isinstance(data, Batch) else [data]
+        for row in chosen if len(graphs) > 1 else [0]:
+            result = self.function(graphs[row].clone(), *(float(m[row]) for m in magnitudes))
+            if not isinstance(result, Data | HeteroData):
+                raise TypeError(
+                    f"the op {self.name!r} must return a graph, not {type(result).__name__}"
+                )
+            graphs[row] = result
+        draft.open(_collated(graphs, data) if isinstance(data, Batch) else graphs[0])
+
+
+def _collated(graphs: list[Any], before: Any) -> Any:
+    followed = [name.removesuffix("_batch") for name in before.keys() if name.endswith("_batch")]  # noqa: SIM118
+    return Batch.from_data_list(graphs, follow_batch=followed)

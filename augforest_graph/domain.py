@@ -1,0 +1,79 @@
+"""Graphs, as the core sees them. Importing this module does not import PyG."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from augforest.policy.node import Node
+from augforest.policy.ops import Op
+from augforest_graph.ops import OPS
+
+if TYPE_CHECKING:
+    from augforest.domains import Domain
+    from augforest_graph.transform import TreeTransform
+
+_PAPER_OPS = ("drop_nodes", "permute_edges", "subgraph", "mask_nodes")
+
+
+class Graphs:
+    """Inputs are `Data` or `HeteroData` without their `y`."""
+
+    ops: Mapping[str, Op] = OPS
+    paper_space = tuple(Node(op, tenths / 10) for op in _PAPER_OPS for tenths in range(1, 6))
+
+    def recognises(self, sample: Any) -> bool:
+        # Whoever holds a graph has imported PyG already.
+        pyg = sys.modules.get("torch_geometric.data")
+        return pyg is not None and isinstance(sample, pyg.Data | pyg.HeteroData)
+
+    def prepare(self, sample: Any, pre_transform: Callable[[Any], Any] | None) -> tuple[Any, Any]:
+        if not self.recognises(sample):
+            raise TypeError(f"expected a PyG Data or HeteroData, not {type(sample).__name__}")
+        graph = sample.clone()
+        graph = (graph if pre_transform is None else pre_transform(graph)).cpu()
+        whole = graph.stores[0]
+        if (label := whole.get("y")) is None:
+            raise ValueError("the graph has no y; give each graph its label in data.y")
+        if isinstance(label, Tensor) and label.ndim > 1 and len(label) > 1:
+            raise ValueError(
+                f"y has shape {tuple(label.shape)}, but a search needs one label for the whole "
+                "graph; give y the shape (1,) or (1, tasks)"
+            )
+        del whole["y"]
+        return graph, label
+
+    def footprint(self, item: Any) -> int:
+        return sum(tensor.nbytes for tensor in _tensors(item))
+
+    def collate(self, inputs: Sequence[Any]) -> Any:
+        from torch_geometric.data import Batch
+
+        try:
+            return Batch.from_data_list(list(inputs))
+        except (KeyError, RuntimeError) as error:
+            raise ValueError(
+                f"graphs differ ({error}); give them the same attributes and feature widths"
+            ) from error
+
+    def model_input(self, batch: Any, post_transform: Callable[[Any], Any] | None) -> Any:
+        return batch if post_transform is None else post_transform(batch)
+
+    def change(self, before: Any, after: Any) -> float:
+        pairs = zip(_tensors(before), _tensors(after), strict=False)
+        return float(not all(old is new or torch.equal(old, new) for old, new in pairs))
+
+    def transform(self, root: Node, **settings: Any) -> "TreeTransform":
+        from augforest_graph.transform import TreeTransform
+
+        return TreeTransform(root, **settings)
+
+
+def _tensors(graph: Any) -> list[Tensor]:
+    values = (value for store in graph.stores for value in store.values())
+    return [v for v in values if isinstance(v, Tensor) and v.layout == torch.strided]
+
+
+GRAPHS: "Domain" = Graphs()

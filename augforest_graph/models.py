@@ -1,0 +1,101 @@
+"""A small model, so that a data set alone is enough to start."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+from torch_geometric.nn import GINConv, global_add_pool, global_mean_pool
+from torch_geometric.utils import degree
+
+_MOST_DEGREE = 63
+
+
+class GIN(nn.Module):
+    """A graph isomorphism network that maps a `Batch` to a row of logits for each graph.
+
+    It reads `x` and `edge_index`. Where graphs have no `x`, it embeds each node's degree, which is
+    counted after any augmentation.
+
+    Args:
+        features: The width of a float `x`; or, for an integer `x`, the number of categories in
+            each column; or 0 if there is no `x`.
+        outputs: The number of classes, tasks or regression targets.
+        width: The size of a node's hidden state.
+        layers: The number of rounds of message passing.
+    """
+
+    def __init__(
+        self, features: int | Sequence[int], outputs: int, width: int = 32, layers: int = 3
+    ) -> None:
+        super().__init__()
+        self.encoder: nn.Module
+        self.featureless = features == 0
+        if isinstance(features, int) and features:
+            self.encoder = nn.Linear(features, width)
+        else:
+            sizes = [_MOST_DEGREE + 1] if isinstance(features, int) else features
+            self.encoder = _Categories(sizes, width)
+        self.convolutions = nn.ModuleList(GINConv(_perceptron(width)) for _ in range(layers))
+        self.head = nn.Sequential(
+            nn.BatchNorm1d(2 * width),
+            nn.Linear(2 * width, width),
+            nn.ReLU(),
+            nn.Linear(width, outputs),
+        )
+
+    @classmethod
+    def for_dataset(cls, dataset: Any, outputs: int | None = None, **sizes: int) -> Self:
+        """A GIN that fits a data set's features and labels. It reads every graph if it must."""
+        first = dataset[0]
+        if not isinstance(first, Data):
+            raise TypeError(f"GIN takes homogeneous Data, not {type(first).__name__}")
+        features: int | list[int] = first.num_node_features
+        if features and not first.x.is_floating_point():
+            rows = (g.x.reshape(len(g.x), -1).amax(0) for g in dataset if len(g.x))
+            features = (torch.stack(list(rows)).amax(0).long() + 1).tolist()
+        if outputs is None:
+            label = torch.as_tensor(first.y)
+            outputs = label.numel()
+            if outputs == 1 and not label.is_floating_point():
+                outputs = 1 + max(int(graph.y) for graph in dataset)
+        return cls(features, outputs, **sizes)
+
+    def forward(self, batch: Any) -> Tensor:
+        if self.featureless:
+            x = degree(batch.edge_index[1], batch.num_nodes, torch.long)
+        else:
+            x = batch.x
+        state = self.encoder(x[:, None] if x.ndim == 1 else x)
+        for convolution in self.convolutions:
+            state = state + convolution(state, batch.edge_index)
+        graphs = getattr(batch, "num_graphs", None)
+        pooled = [pool(state, batch.batch, graphs) for pool in (global_add_pool, global_mean_pool)]
+        return self.head(torch.cat(pooled, 1))
+
+
+class _Categories(nn.Module):
+    """The sum of an embedding for each column. A value past a column's last counts as its last."""
+
+    def __init__(self, sizes: Sequence[int], width: int) -> None:
+        super().__init__()
+        self.table = nn.EmbeddingBag(sum(sizes), width, mode="sum")
+        nn.init.xavier_uniform_(self.table.weight)
+        counts = torch.tensor(sizes)
+        self.first = nn.Buffer(counts.cumsum(0) - counts)
+        self.last = nn.Buffer(counts - 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.table(self.first + x.long().minimum(self.last))
+
+
+def _perceptron(width: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(width, width),
+        nn.BatchNorm1d(width),
+        nn.ReLU(),
+        nn.Linear(width, width),
+        nn.BatchNorm1d(width),
+        nn.ReLU(),
+    )

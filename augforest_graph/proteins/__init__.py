@@ -1,0 +1,1 @@
+"""Protein graphs from structure files and GO annotations."""

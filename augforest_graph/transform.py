@@ -1,0 +1,82 @@
+"""A tree as a PyG transform."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.transforms import BaseTransform
+
+from augforest.policy.node import Node
+from augforest.policy.ops import Op, UserFunction
+from augforest.policy.tree import TreePolicy
+from augforest_graph.ops import FEATURE_FAMILIES, OPS
+from augforest_graph.roles import check_roles
+from augforest_graph.stores import Draft
+
+
+class TreeTransform(TreePolicy[Op], BaseTransform):
+    """Augments a graph along a random path through a tree.
+
+    Takes a `Data`, a `HeteroData` or a `Batch` of either, on any device, and returns a new one.
+    Each graph of a batch draws its own path.
+
+    Args:
+        root: The tree.
+        roles: `"node"`, `"edge"` or `"graph"` for attributes whose length leaves that open.
+
+    >>> import torch
+    >>> pair = Data(x=torch.ones(2, 1), edge_index=torch.tensor([[0, 1], [1, 0]]))
+    >>> TreeTransform(Node("drop_nodes", 0.5))(pair)
+    Data(x=[1, 1], edge_index=[2, 0])
+    """
+
+    domain = "graph"
+
+    def __init__(self, root: Node, *, roles: Mapping[str, str] | None = None) -> None:
+        TreePolicy.__init__(self, root, OPS)
+        self._roles = check_roles({} if roles is None else roles)
+        self._structural = any(
+            op.family not in FEATURE_FAMILIES and not isinstance(op.function, UserFunction)
+            for op in self._sampler.ops
+        )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"roles": dict(self._roles)}
+
+    def with_roles(self, **roles: str) -> Self:
+        """A copy of this policy that also knows these attributes' roles."""
+        policy = copy.copy(self)
+        policy._roles = self._roles | check_roles(roles)
+        return policy
+
+    def __call__(self, data: Any) -> Any:
+        return self.forward(data)  # It makes the shallow copy that the base class would.
+
+    def forward(self, data: Any) -> Any:
+        if not isinstance(data, Data | HeteroData):
+            raise TypeError(
+                f"expected a PyG Data, HeteroData or Batch, not {type(data).__name__}; "
+                "collate a list with Batch.from_data_list"
+            )
+        roles = self._roles if self._structural else None
+        draft = Draft(copy.copy(data), roles, self._uniforms.array)
+        for op, chosen, magnitudes in self._draw(draft.union.graphs):
+            if isinstance(op.function, UserFunction):
+                op.function(draft, chosen, *magnitudes)
+            else:
+                op.function(draft.union, *magnitudes)
+        return draft.close()
+
+    def _draw(self, graphs: int) -> list[tuple[Op, Any, list[Any]]]:
+        """Each op in turn, the graphs that drew it, and a magnitude for every graph."""
+        if graphs == 1:
+            path = self._sampler.one(self._uniforms.one())
+            return [(op, [0], [np.array(sizes)] if sizes else []) for op, sizes in path]
+        return [
+            (op, rows, [np.bincount(rows, values, graphs) for values in sizes])
+            for groups in self._sampler.many(self._uniforms.many(graphs))
+            for op, rows, sizes in groups
+        ]
