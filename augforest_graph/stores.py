@@ -12,7 +12,7 @@ from torch_geometric.data import Batch, HeteroData
 from augforest_graph.roles import role_of
 from augforest_graph.union import Edges, Floats, Ints, Nodes, Union
 
-_BOOKKEEPING = frozenset({"edge_index", "num_nodes", "ptr"})
+_BOOKKEEPING = frozenset({"edge_index", "num_nodes", "_num_nodes", "ptr"})
 
 
 class Draft:
