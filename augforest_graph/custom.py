@@ -35,8 +35,8 @@ class _GraphFunction(UserFunction):
         chosen, *magnitudes = arguments
         data = draft.close()
         graphs = data.to_data_list() if isinstance(data, Batch) else [data]
-        for row in chosen if len(graphs) > 1 else [0]:
-            result = self.function(graphs[row].clone(), *(float(m[row]) for m in magnitudes))
+        for row, *size in zip(chosen if len(graphs) > 1 else [0], *magnitudes, strict=False):
+            result = self.function(graphs[row].clone(), *map(float, size))
             if not isinstance(result, Data | HeteroData):
                 raise TypeError(
                     f"the op {self.name!r} must return a graph, not {type(result).__name__}"

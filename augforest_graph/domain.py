@@ -1,4 +1,4 @@
-"""Graphs, as the core sees them. Importing this module does not import PyG."""
+"""Graphs, as the core sees them. Importing this module imports neither PyG nor Numba."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,6 @@ from torch import Tensor
 
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
-from augforest_graph.ops import OPS
 
 if TYPE_CHECKING:
     from augforest.domains import Domain
@@ -21,8 +20,13 @@ _PAPER_OPS = ("drop_nodes", "permute_edges", "subgraph", "mask_nodes")
 class Graphs:
     """Inputs are `Data` or `HeteroData` without their `y`."""
 
-    ops: Mapping[str, Op] = OPS
     paper_space = tuple(Node(op, tenths / 10) for op in _PAPER_OPS for tenths in range(1, 6))
+
+    @property
+    def ops(self) -> Mapping[str, Op]:
+        from augforest_graph.ops import OPS
+
+        return OPS
 
     def recognises(self, sample: Any) -> bool:
         # Whoever holds a graph has imported PyG already.

@@ -31,7 +31,7 @@ class GIN(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder: nn.Module
-        self.featureless = features == 0
+        self.features = features
         if isinstance(features, int) and features:
             self.encoder = nn.Linear(features, width)
         else:
@@ -63,7 +63,7 @@ class GIN(nn.Module):
         return cls(features, outputs, **sizes)
 
     def forward(self, batch: Any) -> Tensor:
-        if self.featureless:
+        if self.features == 0:
             x = degree(batch.edge_index[1], batch.num_nodes, torch.long)
         else:
             x = batch.x

@@ -1,24 +1,30 @@
-"""The graph ops. Each takes a union and a magnitude for each graph, where 0 changes nothing."""
+"""The graph ops. Each takes a union, a magnitude for each graph (0 changes nothing) and a seed."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from augforest.policy.ops import Op, Scale
-from augforest_graph.new_edges import add_random_edges
-from augforest_graph.union import Floats, Ints, Mask, Nodes, Union, leading, mask_of
+from augforest_graph.kernels import edges as edge_kernels
+from augforest_graph.kernels import nodes as node_kernels
+from augforest_graph.kernels.base import Floats, Ints, Mask
+from augforest_graph.union import Edges, Nodes, Union
 
 OPS: dict[str, Op] = {}
 
 # Ops of these families change only `x`, so they need not know what other attributes belong to.
 FEATURE_FAMILIES = frozenset({"masks", "noise"})
 
-_Function = Callable[[Union, Floats], None]
+_Function = Callable[[Union, Floats, int], None]
 _SHARES = (0.05, 0.1, 0.2, 0.3)
+# Kernels count up from their seeds, so those of one op start this far apart.
+_NEXT_SEED = 2**53
+_NONE_SAFE = np.empty(0, bool)
 
 
 def _op(
@@ -26,111 +32,149 @@ def _op(
 ) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
         name = function.__name__
-        OPS[name] = Op(name, function, family, Scale(unit, 0.2, 0, most), tuple(trials))
+        OPS[name] = Op(name, function, family, Scale(unit, 0.2, 0, most), tuple(trials), uniforms=1)
         return function
 
     return register
 
 
 @_op("nodes", "share of the nodes")
-def drop_nodes(union: Union, share: Floats) -> None:
-    kept = {}
+def drop_nodes(union: Union, share: Floats, seed: int) -> None:
+    masks = []
     for nodes in union.node_sets:
-        wanted = np.maximum(nodes.counts - union.round_at_random(share * nodes.counts), 1)
-        kept[nodes] = _random_nodes(union, nodes, wanted)
-    union.keep_nodes(kept)
+        seed += _NEXT_SEED
+        masks.append(node_kernels.spared_at_random(nodes.ptr, share, 1, seed))
+    union.keep_nodes(masks)
 
 
 @_op("nodes", "share of the nodes")
-def subgraph(union: Union, share: Floats) -> None:
-    # SciPy's graph routines are slow to import.
-    from augforest_graph.growth import grow
-
-    union.keep_nodes(grow(union, share))
-
-
-@_op("edges", "share of the edges")
-def drop_edges(union: Union, share: Floats) -> None:
-    _drop_among_first(union, share, [edges.ends.shape[1] for edges in union.edge_sets])
+def subgraph(union: Union, share: Floats, seed: int) -> None:
+    ptr, ends, numbers = union.without_types()
+    visited = node_kernels.walk(ptr, ends, share, seed)
+    union.keep_nodes([visited] if numbers is None else [visited[own] for own in numbers])
 
 
 @_op("edges", "share of the edges")
-def add_edges(union: Union, share: Floats) -> None:
-    add_random_edges(union, share)
+def drop_edges(union: Union, share: Floats, seed: int) -> None:
+    _thin(union, share, seed, {})
 
 
 @_op("edges", "share of the edges")
-def permute_edges(union: Union, share: Floats) -> None:
+def add_edges(union: Union, share: Floats, seed: int) -> None:
+    _add(union, share, seed)
+
+
+@_op("edges", "share of the edges")
+def permute_edges(union: Union, share: Floats, seed: int) -> None:
     # Adding first means that no edge is dropped and then put back.
-    old = [edges.ends.shape[1] for edges in union.edge_sets]
-    add_random_edges(union, share)
-    _drop_among_first(union, share, old)
+    _thin(union, share, -seed, _add(union, share, seed))
 
 
 @_op("masks", "share of the nodes")
-def mask_nodes(union: Union, share: Floats) -> None:
+def mask_nodes(union: Union, share: Floats, seed: int) -> None:
     for nodes in union.node_sets:
         if nodes.x is not None:
-            masked = _random_nodes(union, nodes, union.round_at_random(share * nodes.counts))
-            nodes.edits.append(partial(_zero_rows, nodes, masked))
+            seed += _NEXT_SEED
+            spared = node_kernels.spared_at_random(nodes.ptr, share, 0, seed)
+            if nodes.rows is not None:  # Later ops renumber the nodes, but not their rows.
+                by_row = np.ones(len(nodes.x), bool)
+                by_row[nodes.rows] = spared
+                spared = by_row
+            nodes.edits.append(partial(_zero_rows, nodes, spared))
 
 
 @_op("masks", "share of the features")
-def mask_features(union: Union, share: Floats) -> None:
+def mask_features(union: Union, share: Floats, seed: int) -> None:
     for nodes in union.node_sets:
         if nodes.x is not None:
-            width = math.prod(nodes.x.shape[1:])
-            masked = (
-                union.random(union.graphs * width).reshape(union.graphs, width) < share[:, None]
-            )
+            seed += _NEXT_SEED
+            masked = node_kernels.random_columns(share, math.prod(nodes.x.shape[1:]), seed)
             nodes.edits.append(partial(_zero_columns, nodes, masked))
 
 
 @_op("noise", "standard deviation", (0.02, 0.05, 0.1, 0.2), most=1e6)
-def feature_noise(union: Union, sigma: Floats) -> None:
+def feature_noise(union: Union, sigma: Floats, seed: int) -> None:
     for nodes in union.node_sets:
         # Integer features are categories, which noise would make invalid.
         if nodes.x is not None and nodes.x.is_floating_point():
-            nodes.edits.append(partial(_add_noise, nodes, sigma, int(union.random(1)[0] * 2**53)))
+            seed += 1
+            nodes.edits.append(partial(_add_noise, nodes, sigma, seed))
 
 
-def _random_nodes(union: Union, nodes: Nodes, wanted: Ints) -> Mask:
-    return mask_of(leading(union.shuffled(nodes), nodes.counts, wanted), len(nodes.graph))
+def _thin(union: Union, share: Floats, seed: int, safe: dict[Edges, Mask]) -> None:
+    for edges in union.edge_sets:
+        source_seed = seed + _NEXT_SEED * union.node_sets.index(edges.source)
+        target_seed = seed + _NEXT_SEED * union.node_sets.index(edges.target)
+        marks = safe.get(edges, _NONE_SAFE)
+        edges.replace(
+            *edge_kernels.thinned(edges.ptr, edges.ends, share, marks, source_seed, target_seed)
+        )
 
 
-def _drop_among_first(union: Union, share: Floats, counts: list[int]) -> None:
-    # An edge's luck is the wrapped product of an odd number at each end. Both directions, and a
-    # reverse relation, then share it without being matched up.
-    luck = {n: (union.random(len(n.graph)) * 2**32).astype(np.uint32) | 1 for n in union.node_sets}
-    for edges, count in zip(union.edge_sets, counts, strict=True):
-        sources, targets = edges.ends
-        draws = luck[edges.source].take(sources) * luck[edges.target].take(targets)
-        kept = draws >= edges.source.spread(share * 2**32, sources)
-        kept[count:] = True
-        edges.keep(kept.nonzero()[0])
+def _add(union: Union, share: Floats, seed: int) -> dict[Edges, Mask]:
+    """Returns marks for the new edges."""
+    new: dict[Edges, Mask] = {}
+
+    def merge(edges: Edges, added: Ints) -> None:
+        ptr, ends, rows, new[edges] = edge_kernels.merged(edges.ptr, edges.ends, added)
+        edges.replace(ptr, ends, rows)
+
+    pending = list(union.edge_sets)
+    while pending:
+        edges, seed = pending.pop(0), seed + _NEXT_SEED
+        mirror, mirrored, twins = _find_mirror(edges, pending, share)
+        source, target = edges.source, edges.target
+        undirected = mirrored if mirror is edges else np.zeros_like(mirrored)
+        added = edge_kernels.free_pairs(
+            edges.ptr, edges.ends, source.ptr, target.ptr, source is target, undirected, share, seed
+        )
+        merge(mirror, edge_kernels.reflected(added, mirrored, twins, mirror is edges))
+        if mirror is not edges:
+            merge(edges, added)
+            pending.remove(mirror)
+    return new
 
 
-def _beside(x: Tensor, values: Ints | Floats | Mask) -> Tensor:
-    return torch.from_numpy(values).to(x.device, non_blocking=True)
+def _find_mirror(edges: Edges, others: list[Edges], share: Floats) -> tuple[Edges, Mask, Ints]:
+    """The set that holds these edges reversed, the graphs where it does, and each edge's twin.
+
+    An undirected graph is its own mirror. In a heterogeneous one it may be a reverse relation.
+    """
+    for other in others:
+        if other.source is edges.target and other.target is edges.source:
+            mirrored, twins = edge_kernels.twins(
+                edges.ptr, edges.ends, other.ptr, other.ends, share
+            )
+            if mirrored.all():
+                return other, mirrored, twins
+    if edges.source is edges.target:
+        return edges, *edge_kernels.twins(edges.ptr, edges.ends, edges.ptr, edges.ends, share)
+    return edges, np.zeros(len(share), bool), edges.ptr[:0]
 
 
-def _zero_rows(nodes: Nodes, masked: Mask, x: Tensor) -> None:
-    x.index_fill_(0, _beside(x, masked.take(nodes.ids).nonzero()[0]), 0)
+def _beside(x: Tensor, values: Any) -> Tensor:
+    tensor = torch.from_numpy(values)
+    return tensor if x.is_cpu else tensor.to(x.device, non_blocking=True)
+
+
+def _zero_rows(nodes: Nodes, spared: Mask, x: Tensor) -> None:
+    spared = spared if nodes.rows is None else spared.take(nodes.rows)
+    x.index_fill_(0, _beside(x, (~spared).nonzero()[0]), 0)
 
 
 def _zero_columns(nodes: Nodes, masked: Mask, x: Tensor) -> None:
     if len(masked) > 1:
-        masked = masked.repeat(nodes.counts, 0)
-    x.masked_fill_(_beside(x, masked).view(len(masked), *x.shape[1:]), 0)
+        masked = masked.repeat(nodes.counts(), 0)
+    x.masked_fill_(_beside(x, masked.reshape(len(masked), *x.shape[1:])), 0)
 
 
 def _add_noise(nodes: Nodes, sigma: Floats, seed: int, x: Tensor) -> None:
-    sizes = sigma.repeat(nodes.counts)
-    rows = sizes.nonzero()[0]
     generator = torch.Generator(x.device).manual_seed(seed)
+    if len(sigma) == 1:
+        x += torch.empty_like(x).normal_(0, sigma.item(), generator=generator)
+        return
+    sizes = sigma.astype(np.float32).repeat(nodes.counts())
+    rows = sizes.nonzero()[0]
     noise = x.new_empty(len(rows), *x.shape[1:]).normal_(generator=generator)
-    noise *= _beside(x, sizes[rows].astype(np.float32)).view(-1, *[1] * (x.ndim - 1))
-    if len(rows) == len(x):
-        x += noise
-    else:
-        x.index_add_(0, _beside(x, rows), noise)
+    noise *= _beside(x, sizes[rows].reshape(-1, *[1] * (x.ndim - 1)))
+    x.index_add_(0, _beside(x, rows), noise)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from augforest_graph.union import Ints
+from augforest_graph.kernels.base import Ints
 
 ROLES = ("node", "edge", "graph")
 _BY_NAME = {"x": "node", "pos": "node", "batch": "node"}

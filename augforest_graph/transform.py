@@ -15,6 +15,8 @@ from augforest_graph.ops import FEATURE_FAMILIES, OPS
 from augforest_graph.roles import check_roles
 from augforest_graph.stores import Draft
 
+_SEEDS = 2**52
+
 
 class TreeTransform(TreePolicy[Op], BaseTransform):
     """Augments a graph along a random path through a tree.
@@ -62,21 +64,20 @@ class TreeTransform(TreePolicy[Op], BaseTransform):
                 "collate a list with Batch.from_data_list"
             )
         roles = self._roles if self._structural else None
-        draft = Draft(copy.copy(data), roles, self._uniforms.array)
-        for op, chosen, magnitudes in self._draw(draft.union.graphs):
-            if isinstance(op.function, UserFunction):
-                op.function(draft, chosen, *magnitudes)
-            else:
-                op.function(draft.union, *magnitudes)
-        return draft.close()
-
-    def _draw(self, graphs: int) -> list[tuple[Op, Any, list[Any]]]:
-        """Each op in turn, the graphs that drew it, and a magnitude for every graph."""
+        draft = Draft(data.__copy__(), roles)
+        graphs = draft.union.graphs
         if graphs == 1:
-            path = self._sampler.one(self._uniforms.one())
-            return [(op, [0], [np.array(sizes)] if sizes else []) for op, sizes in path]
-        return [
-            (op, rows, [np.bincount(rows, values, graphs) for values in sizes])
-            for groups in self._sampler.many(self._uniforms.many(graphs))
-            for op, rows, sizes in groups
-        ]
+            for op, arguments in self._sampler.one(self._uniforms.one()):
+                if isinstance(op.function, UserFunction):
+                    op.function(draft, [0], *([size] for size in arguments))
+                else:
+                    op.function(draft.union, np.array(arguments[:1]), int(arguments[1] * _SEEDS))
+            return draft.close()
+        for groups in self._sampler.many(self._uniforms.many(graphs)):
+            for op, rows, columns in groups:
+                if isinstance(op.function, UserFunction):
+                    op.function(draft, rows, *columns)
+                else:
+                    magnitudes = np.bincount(rows, columns[0], graphs)  # 0 for the other graphs
+                    op.function(draft.union, magnitudes, int(columns[1][0] * _SEEDS))
+        return draft.close()

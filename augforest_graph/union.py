@@ -1,36 +1,32 @@
-"""The structure of some graphs as one disjoint union, which ops edit in NumPy.
+"""The structure of some graphs as one disjoint union, on the host, for ops to edit.
 
 A single graph is a union of one, and a homogeneous graph has one set of nodes and one of edges.
-Nodes keep their first numbers throughout; attributes are gathered once, after the last op.
+Attributes are not touched until the last op is done: `rows` says where each node's or edge's
+attributes are, and is `None` while nothing has moved.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from torch import Tensor
 
-Ints: TypeAlias = NDArray[np.int64]
-Floats: TypeAlias = NDArray[np.float64]
-Mask: TypeAlias = NDArray[np.bool_]
+from augforest_graph.kernels import edges as edge_kernels
+from augforest_graph.kernels import nodes as node_kernels
+from augforest_graph.kernels.base import Ints, Mask
 
 
 @dataclass(slots=True, eq=False)
 class Nodes:
-    """The nodes of one type, in the order of their graphs."""
+    """The nodes of one type. Each of `edits` changes the final `x` in place."""
 
-    graph: Ints  # for each first number
-    ids: Ints  # the first numbers of those that remain
-    counts: Ints  # of those that remain, for each graph
+    ptr: Ints
     x: Tensor | None
-    # Each changes in place the rows of `x` that remain.
-    edits: list[Callable[[Tensor], object]] = field(default_factory=list)
+    edits: list[Callable[[Tensor], object]]
+    rows: Ints | None = None
 
-    def spread(self, per_graph: Floats, ids: Ints) -> Floats:
-        """Each node's value, in a form that broadcasts against `ids`."""
-        return per_graph if len(per_graph) == 1 else per_graph.take(self.graph).take(ids)
+    def counts(self) -> Ints:
+        return self.ptr[1:] - self.ptr[:-1]
 
 
 @dataclass(slots=True, eq=False)
@@ -39,20 +35,13 @@ class Edges:
 
     source: Nodes
     target: Nodes
-    ends: Ints  # (2, edges)
-    rows: Ints | None = None  # where each edge's attributes are; `None` while nothing has changed
-    grown: bool = False
+    ptr: Ints
+    ends: Ints
+    rows: Ints | None = None
 
-    def keep(self, positions: Ints) -> None:
-        self.ends = self.ends.take(positions, 1)
-        self.rows = positions if self.rows is None else self.rows.take(positions)
-
-    def append(self, sources: Ints, targets: Ints, donors: Ints) -> None:
-        """Add edges that have the attributes of the edges at the positions `donors`."""
-        rows = np.arange(self.ends.shape[1]) if self.rows is None else self.rows
-        self.ends = np.concatenate((self.ends, (sources, targets)), 1)
-        self.rows = np.concatenate((rows, rows[donors]))
-        self.grown = True
+    def replace(self, ptr: Ints, ends: Ints, rows: Ints) -> None:
+        self.ptr, self.ends = ptr, ends
+        self.rows = rows if self.rows is None else self.rows.take(rows)
 
 
 @dataclass(slots=True)
@@ -60,38 +49,27 @@ class Union:
     graphs: int
     node_sets: list[Nodes]
     edge_sets: list[Edges]
-    random: Callable[[int], Floats]
 
-    def round_at_random(self, amounts: Floats) -> Ints:
-        """Up or down, so that small graphs get the right amount on average."""
-        return (amounts + self.random(self.graphs)).astype(np.int64)
-
-    def shuffled(self, nodes: Nodes) -> Ints:
-        """The remaining nodes, in random order within each graph."""
-        keys = self.random(len(nodes.ids))
-        if self.graphs > 1:
-            keys = keys / 2 + nodes.graph.take(nodes.ids)
-        return nodes.ids.take(keys.argsort())
-
-    def keep_nodes(self, kept: dict[Nodes, Mask]) -> None:
-        """Remove the other nodes, with their edges."""
-        for nodes, mask in kept.items():
-            nodes.ids = mask.nonzero()[0]
-            nodes.counts = np.bincount(nodes.graph.take(nodes.ids), minlength=self.graphs)
+    def keep_nodes(self, masks: list[Mask]) -> None:
+        """Remove the other nodes of each set, with their edges."""
+        numbers = {}
+        for nodes, kept in zip(self.node_sets, masks, strict=True):
+            nodes.ptr, rows, numbers[nodes] = node_kernels.renumbered(nodes.ptr, kept)
+            nodes.rows = rows if nodes.rows is None else nodes.rows.take(rows)
         for edges in self.edge_sets:
-            whole = kept[edges.source].take(edges.ends[0]) & kept[edges.target].take(edges.ends[1])
-            edges.keep(whole.nonzero()[0])
+            sources, targets = numbers[edges.source], numbers[edges.target]
+            edges.replace(*edge_kernels.induced(edges.ptr, edges.ends, sources, targets))
 
-
-def leading(items: Ints, counts: Ints, wanted: Ints) -> Ints:
-    """The first `wanted` of each graph's items, where the graphs have `counts` items in turn."""
-    if len(counts) == 1:
-        return items[: wanted[0]]
-    stops = counts.cumsum() - counts + wanted
-    return items[np.arange(len(items)) < stops.repeat(counts)]
-
-
-def mask_of(ids: Ints, length: int) -> Mask:
-    mask = np.zeros(length, bool)
-    mask[ids] = True
-    return mask
+    def without_types(self) -> tuple[Ints, Ints, list[Ints] | None]:
+        """One `ptr` and `ends` for all types, and each set's numbers in them if those differ."""
+        if len(self.node_sets) == 1 == len(self.edge_sets):
+            return self.node_sets[0].ptr, self.edge_sets[0].ends, None
+        ptr = sum((nodes.ptr for nodes in self.node_sets), np.zeros(self.graphs + 1, np.int64))
+        numbers, starts = {}, ptr[:-1]
+        for nodes in self.node_sets:
+            shifts = (starts - nodes.ptr[:-1]).repeat(nodes.counts())
+            numbers[nodes], starts = np.arange(len(shifts)) + shifts, starts + nodes.counts()
+        parts = [
+            (numbers[e.source][e.ends[0]], numbers[e.target][e.ends[1]]) for e in self.edge_sets
+        ]
+        return ptr, np.concatenate([np.empty((2, 0), np.int64), *parts], 1), list(numbers.values())

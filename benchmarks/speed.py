@@ -6,8 +6,6 @@ python -m benchmarks.speed --device cuda    # batches on a GPU
 
 import argparse
 import random
-import statistics
-import time
 from importlib.metadata import version
 
 import cv2
@@ -20,6 +18,7 @@ from augforest_vision import TreeTransform
 from augforest_vision.layout import from_planes, to_planes
 from benchmarks import trees
 from benchmarks.peers import with_kornia, with_torchvision
+from benchmarks.timing import seconds_per_call
 
 LEVELS = ("transforms", "functions")
 # Peers that need another type get the quickest conversions there are, and are timed with them.
@@ -70,20 +69,6 @@ def per_image_peers(root, side, given):
         peers[level, "tv PIL"] = converted(torchvision(root, side, pil=True), given, "PIL")
         peers[level, "alb"] = converted(albumentations(root, side), given, "array")
     return peers
-
-
-def seconds_per_call(contestants, inputs, rounds, finish=lambda: None):
-    """The median over interleaved rounds, after one round to warm up."""
-    times = {name: [] for name in contestants}
-    for _ in range(1 + rounds):
-        for name, function in contestants.items():
-            finish()
-            started = time.perf_counter()
-            for item in inputs:
-                function(item)
-            finish()
-            times[name].append((time.perf_counter() - started) / len(inputs))
-    return {name: statistics.median(values[1:]) for name, values in times.items()}
 
 
 def print_table(title, rows, unit):

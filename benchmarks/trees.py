@@ -25,12 +25,13 @@ def autoaugment_family(slope, shift, degrees, factor, bits, threshold):
     return Node("any_of", choices=[Node(op, size) for op, size in sizes.items()])
 
 
-def random_tree(seed, depth=3):
+def random_tree(seed, ops=None, depth=3):
     """A full tree of random ops, at magnitudes that a search would try."""
     rng = random.Random(seed)
+    ops = ops or [OPS[name] for name in SHARED_OPS]
 
     def grow(p, levels):
-        op = OPS[rng.choice(SHARED_OPS)]
+        op = rng.choice(ops)
         share = rng.randint(2, 8) / 10
         children = [grow(part, levels - 1) for part in (share, 1 - share)] if levels > 1 else []
         return Node(op.name, rng.choice(op.trials), p, *children)

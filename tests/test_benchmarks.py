@@ -38,7 +38,7 @@ def test_each_peer_changes_an_image_as_much_as_we_do(op):
 def test_the_peers_walk_takes_the_trees_paths():
     random.seed(0)
     root = trees.random_tree(5)
-    run = walk.per_image(root, lambda op, low, high: lambda path: (*path, op))
+    run = walk.per_sample(root, lambda op, low, high: lambda path: (*path, op))
     counts = Counter(run(()) for _ in range(20_000))
     expected = path_probabilities(root)
     assert set(counts) == set(expected)

@@ -36,11 +36,7 @@ class Uniforms:
 
     def many(self, count: int) -> NDArray[np.float64]:
         """The rows that `count` calls of `one` would give."""
-        return self.array(count * self._width).reshape(count, self._width)
-
-    def array(self, length: int) -> NDArray[np.float64]:
-        """Any number of draws, for an op whose need depends on the sample."""
-        array = torch.rand(length, dtype=torch.float64, device="cpu").numpy()
+        array = torch.rand(count, self._width, dtype=torch.float64, device="cpu").numpy()
         return _for_rank(array, rank) if (rank := self._rank()) else array
 
     def _rank(self) -> int:

@@ -1,9 +1,11 @@
-"""A tree for one image at a time, with as little Python between a peer's ops as possible."""
+"""A tree for one sample at a time, with as little Python between a peer's ops as possible."""
 
 import math
 import random
 
 from augforest_vision.ops import OPS
+
+SYMMETRIC = {name for name, op in OPS.items() if op.scale and op.scale.symmetric}
 
 
 def ranges(node):
@@ -13,7 +15,7 @@ def ranges(node):
         return [(0.0, 0.0)]
     if isinstance(size, tuple):
         return [size]
-    return [(size, size), (-size, -size)] if OPS[node.op].scale.symmetric else [(size, size)]
+    return [(size, size), (-size, -size)] if node.op in SYMMETRIC else [(size, size)]
 
 
 def from_functions(functions):
@@ -30,7 +32,7 @@ def from_functions(functions):
     return build
 
 
-def per_image(root, build):
+def per_sample(root, build):
     """`build(op, low, high)` returns a function of an image."""
 
     def action(node):

@@ -155,7 +155,7 @@ def transform_for(op, low, high, side):
 
 
 def with_functions(root, side):
-    return walk.per_image(root, walk.from_functions(functions(side)))
+    return walk.per_sample(root, walk.from_functions(functions(side)))
 
 
 def with_transforms(root, side):
@@ -172,4 +172,4 @@ def with_transforms(root, side):
             return lambda image: crop(**pad(image=image))["image"]
         return lambda image: transform(image=image)["image"]
 
-    return walk.per_image(root, build)
+    return walk.per_sample(root, build)

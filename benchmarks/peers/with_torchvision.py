@@ -122,10 +122,10 @@ def transform_for(op, low, high, side):
 
 
 def with_functions(root, side, pil):
-    return walk.per_image(root, walk.from_functions(functions(side, pil)))
+    return walk.per_sample(root, walk.from_functions(functions(side, pil)))
 
 
 def with_transforms(root, side, pil):
     """An op that no class can express runs as a function, which only helps the peer."""
     from_function = walk.from_functions(functions(side, pil))
-    return walk.per_image(root, lambda *op: transform_for(*op, side) or from_function(*op))
+    return walk.per_sample(root, lambda *op: transform_for(*op, side) or from_function(*op))

@@ -1,0 +1,45 @@
+"""Reading graph data sets from local files."""
+
+import csv
+import gzip
+import tempfile
+import zipfile
+from pathlib import Path
+
+import torch
+from torch_geometric.data import Data
+from torch_geometric.datasets import TUDataset
+from torch_geometric.utils import from_rdmol
+
+
+def read_tu(path):
+    """The graphs in a TUDataset archive, such as PROTEINS.zip."""
+    with tempfile.TemporaryDirectory() as root, zipfile.ZipFile(path) as archive:
+        raw = Path(root, path.stem, "raw")
+        raw.mkdir(parents=True)
+        for name in archive.namelist():
+            if name.endswith(".txt"):
+                (raw / Path(name).name).write_bytes(archive.read(name))
+        if not (raw / f"{path.stem}_A.txt").exists():  # PyG would go online for it.
+            raise SystemExit(
+                f"{path} has no {path.stem}_A.txt; name the archive after its data set"
+            )
+        return [graph.clone() for graph in TUDataset(root, path.stem)]
+
+
+def read_moleculenet(path):
+    """A gzipped table of `smiles` and yes-or-no tasks, such as Tox21. An empty cell is unknown."""
+    from rdkit import Chem, RDLogger
+
+    RDLogger.DisableLog("rdApp.*")
+    with gzip.open(path, "rt", encoding="utf-8-sig", newline="") as lines:
+        rows = list(csv.DictReader(lines))
+    tasks = [name for name in rows[0] if all(row[name] in ("", "0", "1") for row in rows)]
+    graphs = []
+    for row in rows:
+        if molecule := Chem.MolFromSmiles(row["smiles"]):
+            graph = from_rdmol(molecule)
+            y = torch.tensor([[float(row[task] or "nan") for task in tasks]])
+            graphs.append(Data(graph.x, graph.edge_index, graph.edge_attr, y))
+    print(f"{len(graphs)} molecules, {len(tasks)} tasks; RDKit refused {len(rows) - len(graphs)}")
+    return graphs
