@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.nn import GINConv, global_add_pool, global_mean_pool
@@ -39,7 +40,7 @@ class GIN(nn.Module):
             self.encoder = _Categories(sizes, width)
         self.convolutions = nn.ModuleList(GINConv(_perceptron(width)) for _ in range(layers))
         self.head = nn.Sequential(
-            nn.BatchNorm1d(2 * width),
+            _BatchNorm(2 * width),
             nn.Linear(2 * width, width),
             nn.ReLU(),
             nn.Linear(width, outputs),
@@ -90,12 +91,21 @@ class _Categories(nn.Module):
         return self.table(self.first + x.long().minimum(self.last))
 
 
+class _BatchNorm(nn.BatchNorm1d):
+    """A loader's last batch may hold one graph, which has no statistics of its own."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if len(input) > 1:
+            return super().forward(input)
+        return F.batch_norm(input, self.running_mean, self.running_var, self.weight, self.bias)
+
+
 def _perceptron(width: int) -> nn.Module:
     return nn.Sequential(
         nn.Linear(width, width),
-        nn.BatchNorm1d(width),
+        _BatchNorm(width),
         nn.ReLU(),
         nn.Linear(width, width),
-        nn.BatchNorm1d(width),
+        _BatchNorm(width),
         nn.ReLU(),
     )

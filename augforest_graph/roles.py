@@ -22,10 +22,13 @@ def check_roles(roles: Any) -> dict[str, str]:
     return dict(roles)
 
 
-def role_of(name: str, value: Any, sizes: Ints | int, counts: Mapping[str, Any], named: str) -> str:
+def role_of(
+    name: str, value: Any, sizes: Ints | int, counts: Mapping[str, Any], named: str, typed: bool
+) -> str:
     """`sizes` is the attribute's length and `counts` the number of nodes and of edges.
 
     They are arrays with an entry for each graph where a batch records them, and totals otherwise.
+    `named` is the role that the user gave, if any. A `typed` store holds one node or edge type.
     """
     fitting = [role for role, count in counts.items() if _same(sizes, count)]
     if named:
@@ -43,19 +46,20 @@ def role_of(name: str, value: Any, sizes: Ints | int, counts: Mapping[str, Any],
     usual = _BY_NAME.get(name) or name.partition("_")[0]
     if usual in fitting:
         return usual
-    if name == "y" and len(counts) > 1 and fitting and np.ptp(sizes) == 0:
-        # A graph's label may be as long as the graph by chance, and cutting it would corrupt it.
-        fitting = [] if np.max(sizes) <= 1 else [*fitting, "graph"]
-    elif (
-        "edge" in fitting and "node" not in fitting and _same(np.max(sizes), 1) and len(counts) > 1
-    ):
+    if not fitting or typed:
+        return fitting[0] if fitting else "graph"
+    longest = np.max(sizes)
+    if name == "y" and longest <= 1:
+        return "graph"
+    # A graph's own value may have that length by chance, and cutting it would corrupt it.
+    if (name == "y" and np.ptp(sizes) == 0) or (fitting == ["edge"] and longest == 1):
         fitting.append("graph")
-    if len(fitting) > 1 and np.max(sizes) > 0:
+    if len(fitting) > 1 and longest > 0:
         raise ValueError(
             f"by its length, {name!r} could belong to the {' or the '.join(fitting)}; "
             f"say which, as in policy.with_roles({name}={fitting[0]!r})"
         )
-    return fitting[0] if fitting else "graph"
+    return fitting[0]
 
 
 def _same(first: Any, second: Any) -> bool:

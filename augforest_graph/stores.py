@@ -200,7 +200,11 @@ class _Store:
                 sizes = np.array([len(part) for part in value])
             else:
                 return
-        if sets and (role := role_of(name, value, sizes, counts, named)) != "graph":
+        if (
+            sets
+            and (role := role_of(name, value, sizes, counts, named, self.key is not None))
+            != "graph"
+        ):
             self._members.append((role, name, dim))
 
     def _gather(self, role: str, rows: Ints, ptr: Ints) -> None:

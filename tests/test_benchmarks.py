@@ -6,12 +6,15 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from torch_geometric.data import Data
 
+import augforest_graph
 from augforest import Node
 from augforest_vision import TreeTransform
 from augforest_vision.ops import OPS
 from benchmarks import speed, trees
-from benchmarks.peers import walk, with_kornia
+from benchmarks.peers import walk, with_kornia, with_pyg
+from tests.graph.samples import BUILT_IN, ring
 from tests.helpers import levels_apart, path_probabilities, photo
 
 SIDE = 48
@@ -45,3 +48,15 @@ def test_the_peers_walk_takes_the_trees_paths():
     assert np.allclose(
         [counts[path] / 20_000 for path in expected], [*expected.values()], atol=0.01
     )
+
+
+@pytest.mark.parametrize("op", BUILT_IN)
+def test_pyg_changes_a_graph_as_much_as_we_do(op):
+    random.seed(0)
+    graph = Data(torch.ones(100, 50), ring(100).edge_index)
+    node = Node(op, 0.3)
+    sizes = []
+    for policy in (augforest_graph.TreeTransform(node), with_pyg.per_graph(node)):
+        results = [policy(graph) for _ in range(100)]
+        sizes.append(np.mean([(g.num_nodes, g.num_edges, g.x.square().sum()) for g in results], 0))
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.04)

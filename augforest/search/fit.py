@@ -53,8 +53,9 @@ def fit_tree(
 
     Args:
         make_model: Returns a fresh model. An image model gets a float (B, C, H, W) batch in
-            [0, 1], after `post_transform`, and returns logits.
-        train: A map-style data set of `(image, label)`, without random transforms of its own.
+            [0, 1], and a graph model a PyG `Batch`. Both return logits.
+        train: A map-style data set of `(image, label)` or of PyG graphs with a `y`, without
+            random transforms of its own.
         val: Likewise. By default, a seeded, stratified quarter of `train` is held out.
         epochs: The length of one plain training of this model. The search scales its work to it.
         batch_size: The most samples in a batch.
@@ -64,14 +65,14 @@ def fit_tree(
         progress: Whether to show a progress bar.
         search: `"race"`, or `"paper"` for Algorithm 1 as published.
         ops: What to choose from: names of ops, or nodes that also fix a magnitude. By default,
-            every op, or the paper's 80 options under `search="paper"`.
+            every op, or the paper's options under `search="paper"`.
         max_depth: The most ops on a path.
-        pre_transform: Deterministic; applied to each image before the policy, such as a resize.
-        post_transform: Deterministic; applied to each float batch after the policy, such as a
+        pre_transform: Deterministic; applied to each sample before the policy, such as a resize.
+        post_transform: Deterministic; applied to each batch after the policy, such as a
             normalisation. Neither transform becomes part of the result.
         task: `"classes"`, `"binary"`, `"multilabel"` or `"regression"`. By default it follows
             from the labels.
-        domain: The name of a domain, such as `"vision"`. By default it follows from the samples.
+        domain: `"vision"` or `"graph"`. By default it follows from the samples.
 
     Returns:
         The domain's `TreeTransform`, with `.report`, `.importances()` and `.save(path)`.

@@ -74,12 +74,11 @@ def _add_one(
         predictions = bench.predict(tuned, _NOTHING)
         loss = bench.trainer.task.calibrated_loss(predictions, bench.val_set.labels)
         raced[candidate] = replace(candidate, race_loss=loss)
-        if candidate is nothing:
-            baseline = candidate.loss + loss
         if candidate.loss + loss < best_total:
             best_total, winner, best_model = candidate.loss + loss, candidate, tuned
     candidates = tuple(raced.get(candidate, candidate) for candidate in [nothing, *scored])
-    return Step(place, candidates, winner.node, (baseline - best_total) / 2), best_model
+    gain = (nothing.loss + (raced[nothing].race_loss or 0.0) - best_total) / 2
+    return Step(place, candidates, winner.node, gain if math.isfinite(gain) else 0.0), best_model
 
 
 def _ensemble_scores(

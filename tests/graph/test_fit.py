@@ -82,6 +82,7 @@ def test_gin_scores_each_graph_on_its_own():
     together = model(Batch.from_data_list(graphs))
     assert together.shape == (4, 3)
     assert torch.allclose(together, torch.cat([model(graph) for graph in graphs]), atol=1e-5)
+    assert model.train()(Batch.from_data_list(graphs[:1])).isfinite().all()
 
 
 def test_mean_auroc_skips_unknown_labels_and_one_class_tasks():

@@ -12,7 +12,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric import transforms as T
 from torch_geometric.data import Batch, Data
 from torch_geometric.loader import DataLoader
-from torch_geometric.utils import is_undirected
+from torch_geometric.utils import add_self_loops, is_undirected
 
 import augforest
 from augforest import Node, sequence
@@ -138,6 +138,20 @@ def test_attributes_of_any_name_and_container_follow():
         assert torch.equal(result.length, result.node_id[result.edge_index[0]])
 
 
+def test_a_batch_that_was_transformed_after_collation_stays_aligned():
+    batch = Batch.from_data_list([ring(5), ring(8)])
+    batch.edge_index, batch.edge_attr = add_self_loops(batch.edge_index, batch.edge_attr, 0)
+    batch.extra = batch.node_id * 2
+    result = TreeTransform(Node("drop_nodes", 0.4))(batch)
+    assert torch.equal(result.extra, result.node_id * 2)
+    for part in result.to_data_list():
+        loops = part.edge_index[0] == part.edge_index[1]
+        assert loops.sum() == part.num_nodes
+        assert pairs(part.node_id[part.edge_index[:, ~loops]]) == pairs(
+            part.edge_attr[~loops, :2].T
+        )
+
+
 @pytest.mark.parametrize("p", [0, 1])
 def test_an_open_role_is_asked_for_on_every_path(p, tmp_path):
     nodes = torch.arange(6)
@@ -165,6 +179,11 @@ def test_an_open_role_is_asked_for_on_every_path(p, tmp_path):
         (Data(x=torch.ones(2, 1), num_nodes=3), {}, "2 rows but num_nodes is 3"),
         (Data(x=torch.eye(3).to_sparse()), {}, "dense tensor"),
         (Data(pos=torch.rand(4, 3), face=torch.tensor([[0], [1], [2]])), {}, "'face'.*by number"),
+        (
+            Data(x=torch.ones(3, 1), y=torch.ones(3)),
+            {},
+            "'y' could belong to the node or the graph",
+        ),
         (ring(4), {"y": "node"}, "'y' has a row for each node, but"),
         (ring(4), {"y": "vertex"}, "roles must map"),
     ],
