@@ -19,6 +19,7 @@ from augforest_vision.style import Style
 Pixels: TypeAlias = Any
 
 _LEVELS = np.arange(256, dtype=np.uint8)
+_FEW_BYTES = 2**14
 _SAME_COLOUR = np.eye(3, dtype=np.float32)
 _TO_GREY = np.array([LUMA] * 3, np.float32)
 _WARP_FLAGS = {
@@ -173,6 +174,10 @@ class OpenCVCanvas:
         fill = self._style.colours[pixels.ndim == 3, self._white]
         if move := as_move(affine, height, width):
             return move_pixels(pixels, move, height, width, fill)
+        if pixels.nbytes > _FEW_BYTES:
+            # One pass in order brings the image into the cache. Without it, the warp's scattered
+            # reads of an image that has not been touched lately take twice as long.
+            cv2.sumElems(pixels)
         matrix = np.array(from_corner(affine, height, width)).reshape(2, 3)
         flags = _WARP_FLAGS[self._style.interpolation]
         return cv2.warpAffine(
