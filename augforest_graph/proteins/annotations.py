@@ -52,7 +52,7 @@ def _add_row(line: str, terms: dict[str, set[str]], aspects: str) -> None:
     words = [word for word in _SEPARATORS.split(line) if word]
     found = {word for word in words if _TERM.fullmatch(word)}
     others = [word for word in words if word not in found]
-    if not any(_TERM_AS_TYPED.match(word) for word in words) and (not terms or len(words) < 2):
+    if not _TERM_AS_TYPED.search(line) and (not terms or len(words) < 2):
         return  # a title, a header, a blank row, or a protein with no term
     if not found or len(others) != 1:
         raise ValueError(

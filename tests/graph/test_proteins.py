@@ -127,6 +127,12 @@ def test_an_unclear_row_is_named(row, tmp_path):
         read_annotations(tmp_path / "go.csv")
 
 
+def test_a_faulty_first_row_is_not_taken_for_a_header(tmp_path):
+    (tmp_path / "go.csv").write_text(f"P1,<b>{ONE}</b>\nP2,{ONE}")
+    with pytest.raises(ValueError, match="line 1"):
+        read_annotations(tmp_path / "go.csv")
+
+
 @pytest.fixture
 def build(tmp_path):
     for name, size in (("AF-P1-F1-model_v4", 30), ("AF-P1-F1-model_v2", 5), ("p2", 12), ("P9", 4)):
