@@ -2,7 +2,7 @@
 
 Each score has a blind spot that the other covers. Averaging predictions over clean and augmented
 views favours ops that do almost nothing, and a short fine-tune hides the harm of an op that
-destroys a cue. An op is added only if the two gains sum to more than nothing.
+destroys a cue. An op is added only if it clearly lowers the sum of both losses.
 """
 
 import math
@@ -26,6 +26,8 @@ _WARM_UP_EPOCHS = 0.5
 _RACE_EPOCHS = 0.15
 _RACE_LEARNING_RATE = 0.5
 _LEAST_CHANGE = 0.02
+# A share of the loss. A model that has learnt little prefers some op, any op, by a hair.
+_LEAST_GAIN = 0.005
 
 
 def search_race(
@@ -65,7 +67,7 @@ def _add_one(
     nothing, *scored = _ensemble_scores(bench, model, options)
     bench.progress.say(f"{place}, racing")
     raced = {}
-    best_total, winner, best_model = math.inf, nothing, model
+    to_beat, winner, best_model = math.inf, nothing, model
     for candidate in [nothing, *_shortlist(bench, scored)]:
         tree = sequence(*added, candidate.node)
         tuned = bench.train_further(
@@ -74,10 +76,14 @@ def _add_one(
         predictions = bench.predict(tuned, _NOTHING)
         loss = bench.trainer.task.calibrated_loss(predictions, bench.val_set.labels)
         raced[candidate] = replace(candidate, race_loss=loss)
-        if candidate.loss + loss < best_total:
-            best_total, winner, best_model = candidate.loss + loss, candidate, tuned
+        total = candidate.loss + loss
+        if candidate is nothing:
+            to_beat = total * (1 - _LEAST_GAIN)
+        elif total < to_beat:
+            to_beat, winner, best_model = total, candidate, tuned
     candidates = tuple(raced.get(candidate, candidate) for candidate in [nothing, *scored])
-    gain = (nothing.loss + (raced[nothing].race_loss or 0.0) - best_total) / 2
+    before, after = (c.loss + (raced[c].race_loss or 0.0) for c in (nothing, winner))
+    gain = (before - after) / 2
     return Step(place, candidates, winner.node, gain if math.isfinite(gain) else 0.0), best_model
 
 

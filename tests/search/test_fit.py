@@ -51,6 +51,13 @@ def test_it_adds_nothing_where_no_op_helps(ops):
     assert policy.importances() == {}
 
 
+def test_it_adds_nothing_for_a_model_that_has_learnt_nothing():
+    generator = torch.Generator().manual_seed(0)
+    images = torch.rand(2, 400, 1, 8, 8, generator=generator)
+    train, val = ([(image, i % 4) for i, image in enumerate(part)] for part in images)
+    assert fit(train=train, val=val, ops=None, epochs=2).root == Node("identity")
+
+
 def test_ops_may_be_nodes_sets_of_ops_or_registered():
     register_op("mirror", v2.functional.horizontal_flip)
     either = Node("any_of", choices=[Node("mirror"), Node("horizontal_flip")])
