@@ -60,8 +60,8 @@ class Draft:
         for store in self._stores:
             if store.nodes:
                 store.write_nodes(store.nodes, self._roles is not None)
-            if store.edges and store.edges.rows is not None:
-                store.write_edges(store.edges, store.edges.rows)
+            if store.edges:
+                store.write_edges(store.edges)
         return self._data
 
 
@@ -161,9 +161,11 @@ class _Store:
             if self._batched:
                 self._store._num_nodes = nodes.counts().tolist()
 
-    def write_edges(self, edges: Edges, rows: Ints) -> None:
+    def write_edges(self, edges: Edges) -> None:
+        if edges.rows is None:
+            return
         self.values["edge_index"] = _like(self.values["edge_index"], edges.ends)
-        self._gather("edge", rows, edges.ptr)
+        self._gather("edge", edges.rows, edges.ptr)
         if "edge_index" in self._slices:
             self._note_slices("edge_index", edges.ptr)
             starts = edges.source.ptr[:-1].copy()
@@ -189,6 +191,8 @@ class _Store:
         else:
             return
         sets = {role: own for role, own in (("node", self.nodes), ("edge", self.edges)) if own}
+        if not sets:
+            return
         counts: dict[str, Any] = {role: own.ptr.item(-1) for role, own in sets.items()}
         slices = self._slices.get(name)
         # A transform that ran after collation may have left the slices out of date.
@@ -200,11 +204,8 @@ class _Store:
                 sizes = np.array([len(part) for part in value])
             else:
                 return
-        if (
-            sets
-            and (role := role_of(name, value, sizes, counts, named, self.key is not None))
-            != "graph"
-        ):
+        role = role_of(name, value, sizes, counts, named, typed=self.key is not None)
+        if role != "graph":
             self._members.append((role, name, dim))
 
     def _gather(self, role: str, rows: Ints, ptr: Ints) -> None:

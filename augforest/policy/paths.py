@@ -66,7 +66,10 @@ class PathSampler(Generic[OpT]):
         self._stop_table = np.array(self._stops, dtype=np.float64).T
         self._action_table = np.array(self._actions, dtype=np.float64).T
         # The walk for one sample is hot, and CPython unpacks plain tuples fastest.
-        kinds = [(op, range(op.magnitudes), op.magnitudes + op.uniforms) for op in self.ops]
+        kinds = [
+            (op, range(magnitudes), total)
+            for op, (magnitudes, total) in zip(self.ops, self._arities, strict=True)
+        ]
         self._stop_rows: list[Any] = [tuple(stop) for stop in self._stops]
         self._action_rows: list[Any] = [
             None if action.op == _NO_OP else (*kinds[action.op], *action[1:])

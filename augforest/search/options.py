@@ -32,5 +32,5 @@ def options_from(ops: Iterable[str | Node] | None, domain: Domain, paper: bool) 
         options += published or [Node(entry, size) for size in domain.ops[entry].trials]
     if not options:
         raise ValueError("ops names nothing to search; list some ops, or leave it out for all")
-    # A set has no fixed order, and the order breaks ties.
-    return sorted(dict.fromkeys(options), key=repr)
+    # The order breaks ties, so it must not depend on how `ops` was listed.
+    return sorted(set(options), key=repr)

@@ -66,7 +66,7 @@ def _add_one(
     bench.progress.say(f"{place}, scoring")
     nothing, *scored = _ensemble_scores(bench, model, options)
     bench.progress.say(f"{place}, racing")
-    raced = {}
+    raced, totals = {}, {}
     to_beat, winner, best_model = math.inf, nothing, model
     for candidate in [nothing, *_shortlist(bench, scored)]:
         tree = sequence(*added, candidate.node)
@@ -76,14 +76,13 @@ def _add_one(
         predictions = bench.predict(tuned, _NOTHING)
         loss = bench.trainer.task.calibrated_loss(predictions, bench.val_set.labels)
         raced[candidate] = replace(candidate, race_loss=loss)
-        total = candidate.loss + loss
+        totals[candidate] = total = candidate.loss + loss
         if candidate is nothing:
             to_beat = total * (1 - _LEAST_GAIN)
         elif total < to_beat:
             to_beat, winner, best_model = total, candidate, tuned
     candidates = tuple(raced.get(candidate, candidate) for candidate in [nothing, *scored])
-    before, after = (c.loss + (raced[c].race_loss or 0.0) for c in (nothing, winner))
-    gain = (before - after) / 2
+    gain = (totals[nothing] - totals[winner]) / 2
     return Step(place, candidates, winner.node, gain if math.isfinite(gain) else 0.0), best_model
 
 

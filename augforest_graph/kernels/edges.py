@@ -84,7 +84,7 @@ def thinned(
 
 @kernel("i8")
 def _table(entries: int) -> Ints:
-    """An open-addressed set of pairs, at most a third full."""
+    """An open-addressed set of pairs, with room to spare for twice as many entries."""
     size = 16
     while size < 3 * entries:
         size *= 2
