@@ -12,6 +12,7 @@ from augforest_vision.canvas import Affine
 Move: TypeAlias = tuple[bool, bool, bool, int, int]
 
 _PAD = cv2.BORDER_CONSTANT | cv2.BORDER_ISOLATED
+_MIRROR = cv2.BORDER_REFLECT | cv2.BORDER_ISOLATED
 _PIL_TURNS = {
     (False, True, False): Image.Transpose.FLIP_LEFT_RIGHT,
     (False, False, True): Image.Transpose.FLIP_TOP_BOTTOM,
@@ -23,7 +24,7 @@ _PIL_TURNS = {
 }
 
 
-def as_move(affine: Affine, height: int, width: int) -> Move | None:
+def as_move(affine: Affine, height: int, width: int, mirrored: bool) -> Move | None:
     """The move that equals this warp, if one does."""
     a, b, x0, c, d, y0 = affine
     if b == 0.0 == c:
@@ -36,10 +37,15 @@ def as_move(affine: Affine, height: int, width: int) -> Move | None:
     x, y = a * x0 + spare, d * y0 - spare
     if a * a != 1.0 or d * d != 1.0 or x % 1.0 or y % 1.0:
         return None
+    # A move mirrors only what stays in view, which must be enough to fill the rest.
+    if mirrored and (spare or 2 * abs(x) > width or 2 * abs(y) > height):
+        return None
     return transposed, a < 0.0, d < 0.0, int(x), int(y)
 
 
-def move_pixels(pixels: Any, move: Move, height: int, width: int, fill: tuple[float, ...]) -> Any:
+def move_pixels(
+    pixels: Any, move: Move, height: int, width: int, fill: tuple[float, ...], mirrored: bool
+) -> Any:
     transposed, mirror_x, mirror_y, x, y = move
     if transposed:
         pixels = cv2.transpose(pixels)
@@ -52,7 +58,8 @@ def move_pixels(pixels: Any, move: Move, height: int, width: int, fill: tuple[fl
     shown = pixels[y if y > 0 else 0 : y + height, x if x > 0 else 0 : x + width]
     top, left = -y if y < 0 else 0, -x if x < 0 else 0
     bottom, right = height - top - len(shown), width - left - shown.shape[1]
-    return cv2.copyMakeBorder(shown, top, bottom, left, right, _PAD, None, fill)
+    border = _MIRROR if mirrored else _PAD
+    return cv2.copyMakeBorder(shown, top, bottom, left, right, border, None, fill)
 
 
 def move_planes(planes: Any, move: Move, fill: tuple[float, ...]) -> Any:

@@ -172,17 +172,17 @@ class OpenCVCanvas:
     def _resampled(self, affine: Affine) -> Pixels:
         pixels, height, width = self._pixels, self.height, self.width
         fill = self._style.colours[pixels.ndim == 3, self._white]
-        if move := as_move(affine, height, width):
-            return move_pixels(pixels, move, height, width, fill)
+        mirrored = self._style.mirrored
+        if move := as_move(affine, height, width, mirrored):
+            return move_pixels(pixels, move, height, width, fill, mirrored)
         if pixels.nbytes > _FEW_BYTES:
             # One pass in order brings the image into the cache. Without it, the warp's scattered
             # reads of an image that has not been touched lately take twice as long.
             cv2.sumElems(pixels)
         matrix = np.array(from_corner(affine, height, width)).reshape(2, 3)
         flags = _WARP_FLAGS[self._style.interpolation]
-        return cv2.warpAffine(
-            pixels, matrix, (width, height), None, flags, cv2.BORDER_CONSTANT, fill
-        )
+        border = cv2.BORDER_REFLECT if mirrored else cv2.BORDER_CONSTANT
+        return cv2.warpAffine(pixels, matrix, (width, height), None, flags, border, fill)
 
 
 def _rescaled(values: Pixels, gain: float, offset: float) -> Pixels:

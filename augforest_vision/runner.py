@@ -44,7 +44,7 @@ class Runner:
         if not self._previous:
             if not path:
                 return picture
-            if move := _as_one_move(path, height, width):
+            if move := _as_one_move(path, height, width, self._style):
                 return move_picture(picture, move, self._style.colours[mode == "RGB", 255.0])
         shape = (height, width, 3) if mode == "RGB" else (height, width)
         pixels = self._follow(path, np.ndarray(shape, np.uint8, picture.tobytes()), uniforms)
@@ -86,7 +86,7 @@ class Runner:
         if not self._previous:
             if not path:
                 return tensor
-            if not channels_last and (move := _as_one_move(path, shape[1], shape[2])):
+            if not channels_last and (move := _as_one_move(path, shape[1], shape[2], self._style)):
                 fill = self._style.colours[shape[0] == 3, 255.0 if dtype is torch.uint8 else 1.0]
                 return torch.from_numpy(move_planes(planes, move, fill))
         pixels = self._follow(path, layout.from_planes(planes), uniforms)
@@ -162,11 +162,12 @@ class _Geometry:
         self.affine = affine if self.affine is None else compose(self.affine, affine)
 
 
-def _as_one_move(path: Path, height: int, width: int) -> Move | None:
+def _as_one_move(path: Path, height: int, width: int, style: Style) -> Move | None:
     for op, _ in path:
-        if op.family not in GEOMETRIC_FAMILIES:
+        # Only OpenCV can mirror at the border, and flips uncover none.
+        if op.family not in GEOMETRIC_FAMILIES or (style.mirrored and op.family != "flip"):
             return None
     geometry = _Geometry(height, width)
     for op, arguments in path:
         op.function(geometry, *arguments)
-    return as_move(geometry.affine, height, width)
+    return as_move(geometry.affine, height, width, style.mirrored)

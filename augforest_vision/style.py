@@ -8,7 +8,16 @@ from augforest_vision.canvas import LUMA
 
 
 class Style:
-    def __init__(self, interpolation: str | Enum, fill: float | Sequence[float]) -> None:
+    def __init__(
+        self, interpolation: str | Enum, fill: float | Sequence[float], padding_mode: str
+    ) -> None:
+        if padding_mode not in ("constant", "symmetric"):
+            raise ValueError(
+                f"padding_mode must be 'constant', for the fill colour, or 'symmetric', for a "
+                f"mirror image, not {padding_mode!r}"
+            )
+        self.padding_mode = padding_mode
+        self.mirrored = padding_mode == "symmetric"
         name = interpolation.value if isinstance(interpolation, Enum) else interpolation
         if name not in ("bilinear", "nearest"):
             raise ValueError(f"interpolation must be 'bilinear' or 'nearest', not {name!r}")

@@ -54,7 +54,7 @@ class _Batch:
         self.affines = _UNMOVED.repeat(len(images), axis=1)
         self.has_table = np.zeros(len(images), bool)
         self._tables: list[tuple[NDArray[np.intp], Tensor]] = []
-        self._interpolation = style.interpolation
+        self._style = style
         self._owned = False
 
     def send(self, values: Any, dtype: type = np.float32) -> Tensor:
@@ -100,7 +100,8 @@ class _Batch:
         warped = F.grid_sample(
             source if fill is None else source - fill,
             self._grid(affines),
-            mode="nearest" if self._moves_whole_pixels(affines) else self._interpolation,
+            mode="nearest" if self._moves_whole_pixels(affines) else self._style.interpolation,
+            padding_mode="reflection" if self._style.mirrored else "zeros",
             align_corners=False,
         )
         self.write(index, warped if fill is None else warped + fill)

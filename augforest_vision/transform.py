@@ -30,6 +30,7 @@ class TreeTransform(TreePolicy[Op], v2.Transform):
         root: The tree.
         interpolation: `"bilinear"` or `"nearest"`, for geometric ops.
         fill: The grey or RGB colour, from 0 to 1, of what geometric ops and `cutout` uncover.
+        padding_mode: `"constant"`, or `"symmetric"` for geometric ops to uncover a mirror image.
 
     >>> import torch
     >>> policy = TreeTransform(Node("horizontal_flip"))
@@ -45,15 +46,16 @@ class TreeTransform(TreePolicy[Op], v2.Transform):
         *,
         interpolation: str | InterpolationMode = "bilinear",
         fill: float | Sequence[float] = 0.0,
+        padding_mode: str = "constant",
     ) -> None:
         v2.Transform.__init__(self)
         TreePolicy.__init__(self, root, OPS)
-        self._style = Style(interpolation, fill)
+        self._style = Style(interpolation, fill, padding_mode)
         self._runner = Runner(self._sampler, self._uniforms, self._style)
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"interpolation": self._style.interpolation, "fill": self._style.fill}
+        return {key: getattr(self._style, key) for key in ("interpolation", "fill", "padding_mode")}
 
     def forward(self, *inputs: Any) -> Any:
         sample = inputs[0] if len(inputs) == 1 else inputs

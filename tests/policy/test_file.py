@@ -50,7 +50,11 @@ def test_the_file_spells_out_defaults_and_units(path):
     fields = json.loads(path.read_text())
     assert fields["tree"] == {"op": "rotate", "magnitude": 15, "p": 1}
     assert fields["units"] == {"rotate": "degrees"}
-    assert fields["settings"] == {"interpolation": "bilinear", "fill": 0}
+    assert fields["settings"] == {
+        "interpolation": "bilinear",
+        "fill": 0,
+        "padding_mode": "constant",
+    }
 
 
 @pytest.mark.parametrize(
@@ -69,7 +73,7 @@ def test_a_file_edited_by_hand_loads_alike(path, content):
     path.write_bytes(content)
     policy = augforest.load(path)
     assert policy.root == TREE
-    assert policy.settings == {"interpolation": "nearest", "fill": 1.0}
+    assert policy.settings == {"interpolation": "nearest", "fill": 1.0, "padding_mode": "constant"}
 
 
 @pytest.mark.parametrize(

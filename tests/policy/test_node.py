@@ -41,6 +41,7 @@ def test_nodes_are_immutable_values():
         (lambda: TreeTransform(Node("horizontal_flip", 0.5)), "probability as p="),
         (lambda: TreeTransform(Node("solarize", 128)), "use 0 to 1"),
         (lambda: TreeTransform(Node("rotate", -10)), r"range \(-10, -10\)"),
+        (lambda: TreeTransform(Node("invert"), padding_mode="reflect"), "'symmetric'"),
         (lambda: TreeTransform(Node("invert"), fill=128), "divide 8-bit levels by 255"),
         (lambda: TreeTransform(Node("invert"), interpolation="bicubic"), "'bilinear' or"),
         (lambda: TreeTransform("policy.json"), "augforest.load"),
@@ -65,7 +66,7 @@ def test_a_policy_prints_as_its_tree():
     policy = TreeTransform(Node("invert", None, 0.5, left, Node("identity", p=0.75)))
     policy.annotate({"invert": 0.01, "rotate": 0.2}, {})
     assert str(policy).splitlines() == [
-        "TreeTransform(interpolation='bilinear', fill=0.0)",
+        "TreeTransform(interpolation='bilinear', fill=0.0, padding_mode='constant')",
         "invert  p=0.5",
         "|-- rotate(-10..10)  p=0.25",
         "|   `-- cutout(0.25)  p=1",

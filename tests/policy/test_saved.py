@@ -16,7 +16,7 @@ EITHER = Node("any_of", p=0.25, choices=[Node("cutout", 0.5), Node("invert")])
         (
             "vision-tree-1",
             Node("horizontal_flip", None, 0.5, Node("rotate", (-15, 15), 0.75), EITHER),
-            {"interpolation": "nearest", "fill": [0, 0.5, 1]},
+            {"interpolation": "nearest", "fill": [0, 0.5, 1], "padding_mode": "constant"},
         ),
         (
             "graph-tree-1",

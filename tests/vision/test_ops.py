@@ -117,6 +117,23 @@ def test_nearest_interpolation_and_fill_match_pil(back_end):
     assert (apart > 0).double().mean() < 0.005  # ties between two neighbours
 
 
+@given(right=st.integers(-12, 12), down=st.integers(-8, 8), flipped=st.booleans())
+def test_symmetric_padding_matches_numpy(back_end, right, down, flipped):
+    image = photo(8, 12)
+    steps = [exactly("translate_x", right / 12), exactly("translate_y", down / 8)]
+    tree = sequence(*[Node("horizontal_flip")] * flipped, *steps)
+    result = run(TreeTransform(tree, padding_mode="symmetric"), image[None], back_end)[0]
+    padded = np.pad(image.flip(2) if flipped else image, ((0, 0), (8, 8), (12, 12)), "symmetric")
+    assert np.array_equal(result, padded[:, 8 - down : 16 - down, 12 - right : 24 - right])
+
+
+def test_symmetric_padding_of_a_rotation_matches_scipy(back_end):
+    policy = TreeTransform(exactly("rotate", 25), padding_mode="symmetric")
+    expected = ndimage.rotate(photo().double(), 25, (1, 2), False, order=1, mode="reflect")
+    result = run(policy, photo()[None], back_end)[0]
+    assert levels_apart(result, torch.from_numpy(expected) / 255).max() <= 2
+
+
 def copies(image, count=40):
     return image.repeat(count, 1, 1, 1)
 

@@ -45,11 +45,11 @@ ONLY_MOVES = st.lists(st.sampled_from(MOVES), min_size=1, max_size=4).map(
     root=trees() | ONLY_MOVES,
     channels=st.sampled_from([1, 3]),
     size=st.sampled_from([(12, 20), (20, 12), (9, 9), (8, 11)]),
-    fill=st.sampled_from([0, (0.2, 0.4, 0.9)]),
+    style=st.sampled_from([{}, {"fill": (0.2, 0.4, 0.9)}, {"padding_mode": "symmetric"}]),
     seed=st.integers(0, 99),
 )
-def test_every_container_gives_the_same_pixels_in_its_own_type(root, channels, size, fill, seed):
-    policy = TreeTransform(root, fill=fill)
+def test_every_container_gives_the_same_pixels_in_its_own_type(root, channels, size, style, seed):
+    policy = TreeTransform(root, **style)
     image = photo(*size)[:channels]
     array = image.permute(1, 2, 0).numpy().copy()
     array.flags.writeable = False
