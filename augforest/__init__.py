@@ -4,11 +4,16 @@ from typing import TYPE_CHECKING
 
 from augforest._lazy import lazy_attributes
 from augforest.policy.node import Node, sequence
+from augforest.policy.views import TwoViews
 
 if TYPE_CHECKING:
     from augforest.policy.loading import load
+    from augforest.search.comparison import compare
     from augforest.search.fit import fit_tree
 else:
-    __getattr__ = lazy_attributes(__name__, {"fit_tree": "search.fit", "load": "policy.loading"})
+    __getattr__ = lazy_attributes(
+        __name__,
+        {"compare": "search.comparison", "fit_tree": "search.fit", "load": "policy.loading"},
+    )
 
-__all__ = ["Node", "fit_tree", "load", "sequence"]
+__all__ = ["Node", "TwoViews", "compare", "fit_tree", "load", "sequence"]

@@ -4,14 +4,37 @@ A domain is an object named by an entry point in the group `augforest.domains`. 
 imported to recognise a sample, so its module must leave heavy imports until they are needed.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Protocol
 
+from torch import Tensor
+
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
 from augforest.policy.tree import TreePolicy
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What practice knows about a domain's ops, and the default search starts from.
+
+    Attributes:
+        settings: For the transforms that it builds.
+        symmetries: Ops that lose no information. Forward passes alone decide on them.
+        staples: Ops that usually earn a node of their own. Each is raced at several magnitudes.
+        blends: Sets of op families. The useful ops of each set are raced as one `any_of`.
+        optimism: The standard errors of doubt that go in favour of augmenting. It is negative
+            where augmentation often harms, so that a gain must be shown.
+    """
+
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    symmetries: Collection[str] = ()
+    staples: Collection[str] = ()
+    blends: Sequence[Collection[str]] = ()
+    optimism: float = -1.0
 
 
 class Domain(Protocol):
@@ -25,17 +48,26 @@ class Domain(Protocol):
     def paper_space(self) -> Sequence[Node]:
         """The (op, magnitude) options of `search="paper"`."""
 
+    @property
+    def hints(self) -> Hints: ...
+
+    def fixed_policies(self, item: Any, objective: str) -> Mapping[str, TreePolicy[Any]]:
+        """The policies that users have for nothing, by name, for inputs like this one."""
+
     def recognises(self, sample: Any) -> bool:
         """Whether this item of a data set belongs to the domain."""
 
     def prepare(self, sample: Any, pre_transform: Callable[[Any], Any] | None) -> tuple[Any, Any]:
-        """A sample's input and label. The input shares no memory with the sample."""
+        """A sample's input, which shares no memory with it, and its label or `None`."""
 
-    def footprint(self, item: Any) -> int:
-        """The bytes that an input holds."""
+    def tensors(self, item: Any) -> Sequence[Tensor]:
+        """The dense tensors that an input holds."""
 
     def collate(self, inputs: Sequence[Any]) -> Any:
         """A new batch. Raises `ValueError` if the inputs cannot share one."""
+
+    def separate(self, batch: Any) -> Sequence[Any]:
+        """The inputs in a batch."""
 
     def model_input(self, batch: Any, post_transform: Callable[[Any], Any] | None) -> Any:
         """What the model is called with."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from augforest.domains import Hints
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
 
@@ -14,19 +15,25 @@ if TYPE_CHECKING:
     from augforest.domains import Domain
     from augforest_graph.transform import TreeTransform
 
-_PAPER_OPS = ("drop_nodes", "permute_edges", "subgraph", "mask_nodes")
+PAPER_OPS = ("drop_nodes", "permute_edges", "subgraph", "mask_nodes")
 
 
 class Graphs:
     """Inputs are `Data` or `HeteroData` without their `y`."""
 
-    paper_space = tuple(Node(op, tenths / 10) for op in _PAPER_OPS for tenths in range(1, 6))
+    paper_space = tuple(Node(op, tenths / 10) for op in PAPER_OPS for tenths in range(1, 6))
+    hints = Hints(blends=[{"nodes", "edges"}, {"masks", "noise"}])
 
     @property
     def ops(self) -> Mapping[str, Op]:
         from augforest_graph.ops import OPS
 
         return OPS
+
+    def fixed_policies(self, item: Any, objective: str) -> dict[str, "TreeTransform"]:
+        from augforest_graph import presets
+
+        return {"GraphCL": presets.graphcl()}
 
     def recognises(self, sample: Any) -> bool:
         # Whoever holds a graph has imported PyG already.
@@ -38,19 +45,18 @@ class Graphs:
             raise TypeError(f"expected a PyG Data or HeteroData, not {type(sample).__name__}")
         graph = sample.clone()
         graph = (graph if pre_transform is None else pre_transform(graph)).cpu()
-        whole = graph.stores[0]
-        if (label := whole.get("y")) is None:
-            raise ValueError("the graph has no y; give each graph its label in data.y")
+        label = graph.stores[0].pop("y", None)
         if isinstance(label, Tensor) and label.ndim > 1 and len(label) > 1:
             raise ValueError(
                 f"y has shape {tuple(label.shape)}, but a search needs one label for the whole "
                 "graph; give y the shape (1,) or (1, tasks)"
             )
-        del whole["y"]
         return graph, label
 
-    def footprint(self, item: Any) -> int:
-        return sum(tensor.nbytes for tensor in _tensors(item))
+    def tensors(self, item: Any) -> list[Tensor]:
+        # By name, since the order in which attributes were set is no part of a graph.
+        values = (store[key] for store in item.stores for key in sorted(store))
+        return [v for v in values if isinstance(v, Tensor) and v.layout == torch.strided]
 
     def collate(self, inputs: Sequence[Any]) -> Any:
         from torch_geometric.data import Batch
@@ -62,22 +68,20 @@ class Graphs:
                 f"graphs differ ({error}); give them the same attributes and feature widths"
             ) from error
 
+    def separate(self, batch: Any) -> list[Any]:
+        return batch.to_data_list()
+
     def model_input(self, batch: Any, post_transform: Callable[[Any], Any] | None) -> Any:
         return batch if post_transform is None else post_transform(batch)
 
     def change(self, before: Any, after: Any) -> float:
-        pairs = zip(_tensors(before), _tensors(after), strict=False)
+        pairs = zip(self.tensors(before), self.tensors(after), strict=False)
         return float(not all(old is new or torch.equal(old, new) for old, new in pairs))
 
     def transform(self, root: Node, **settings: Any) -> "TreeTransform":
         from augforest_graph.transform import TreeTransform
 
         return TreeTransform(root, **settings)
-
-
-def _tensors(graph: Any) -> list[Tensor]:
-    values = (value for store in graph.stores for value in store.values())
-    return [v for v in values if isinstance(v, Tensor) and v.layout == torch.strided]
 
 
 GRAPHS: "Domain" = Graphs()

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from augforest.domains import Hints
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
 from augforest_vision import checks
@@ -41,6 +42,25 @@ class Vision:
 
     ops: Mapping[str, Op] = OPS
     paper_space = tuple(Node(op, m) for op, sizes in _PAPER_MAGNITUDES.items() for m in sizes)
+    hints = Hints(
+        settings={"padding_mode": "symmetric"},
+        symmetries=["horizontal_flip", "vertical_flip", "rotate90"],
+        staples=["translate"],
+        blends=[{"tone", "colour"}, {"tone", "colour", "texture", "occlusion"}],
+        optimism=1.0,
+    )
+
+    def fixed_policies(self, item: Tensor, objective: str) -> dict[str, "TreeTransform"]:
+        from augforest_vision import presets
+
+        if objective == "contrastive":
+            return {"SimCLR": presets.simclr(blur=False), "RandAugment": presets.rand_augment()}
+        return {
+            "flip and crop": presets.flip_and_crop(),
+            "RandAugment": presets.rand_augment(),
+            "TrivialAugment": presets.trivial_augment(side=max(item.shape[1:])),
+            "AutoAugment": presets.auto_augment(),
+        }
 
     def recognises(self, sample: Any) -> bool:
         return (
@@ -52,18 +72,24 @@ class Vision:
     def prepare(
         self, sample: Any, pre_transform: Callable[[Any], Any] | None
     ) -> tuple[Tensor, Any]:
-        image, label = sample
+        image, label = (*sample, None)[:2] if isinstance(sample, tuple | list) else (sample, None)
+        if isinstance(sample, tuple | list) and len(sample) > 2:
+            raise ValueError(f"expected an image and a label, not {len(sample)} values")
         if pre_transform is not None:
             # It may work in place, and the data set may hand out its own storage.
             image = pre_transform(image.clone() if isinstance(image, Tensor) else _copy(image))
         return _as_planes(image), label
 
-    def footprint(self, item: Tensor) -> int:
-        return item.nbytes
+    def tensors(self, item: Tensor) -> list[Tensor]:
+        return [item]
 
     def collate(self, inputs: Sequence[Tensor]) -> Tensor:
         first = inputs[0]
         for image in inputs:
+            if not isinstance(image, Tensor):
+                raise TypeError(
+                    f"a transform returned {type(image).__name__}; end it with v2.ToImage()"
+                )
             if image.shape != first.shape or image.dtype != first.dtype:
                 raise ValueError(
                     f"images differ: {tuple(first.shape)} {first.dtype} and {tuple(image.shape)} "
@@ -71,6 +97,9 @@ class Vision:
                     "example with pre_transform=v2.Resize((64, 64))"
                 )
         return torch.stack(list(inputs))
+
+    def separate(self, batch: Tensor) -> Sequence[Tensor]:
+        return batch.unbind()
 
     def model_input(self, batch: Tensor, post_transform: Callable[[Any], Any] | None) -> Any:
         images = _unit_floats(batch).contiguous()

@@ -91,7 +91,7 @@ def translate_y(canvas: Canvas, down: Value) -> None:
 @_op(
     "shift",
     Scale("share of the area removed", (0.0, 0.92), 0, 0.999),
-    _up_to(0.2, 0.35, 0.5, 0.7),
+    _up_to(0.2, 0.35, 0.5, 0.7, 0.92),
     uniforms=3,
 )
 def random_resized_crop(canvas: Canvas, removed: Value, shape: Value, x: Value, y: Value) -> None:
@@ -106,7 +106,7 @@ def random_resized_crop(canvas: Canvas, removed: Value, shape: Value, x: Value, 
     canvas.warp((width, 0.0, x0, 0.0, height, y0))
 
 
-@_op("tilt", _signed("degrees", 15.0, 360), _within(5, 10, 20, 30, 180))
+@_op("tilt", _signed("degrees", 15.0, 360), _within(5, 10, 20, 30, 60, 180))
 def rotate(canvas: Canvas, degrees: Value) -> None:
     turn = 1j ** (degrees / 90)
     cos, sin = turn.real, turn.imag
@@ -114,12 +114,12 @@ def rotate(canvas: Canvas, degrees: Value) -> None:
 
 
 # AutoAugment shears about the top left corner.
-@_op("tilt", _SLOPE, _within(0.1, 0.2, 0.3))
+@_op("tilt", _SLOPE, _within(0.1, 0.2, 0.3, 0.5))
 def shear_x(canvas: Canvas, slope: Value) -> None:
     canvas.warp((1.0, slope, slope * (canvas.height / 2), 0.0, 1.0, 0.0))
 
 
-@_op("tilt", _SLOPE, _within(0.1, 0.2, 0.3))
+@_op("tilt", _SLOPE, _within(0.1, 0.2, 0.3, 0.5))
 def shear_y(canvas: Canvas, slope: Value) -> None:
     canvas.warp((1.0, 0.0, 0.0, slope, 1.0, slope * (canvas.width / 2)))
 

@@ -78,6 +78,10 @@ class Node:
         for child in self.children:
             yield from child.nodes()
 
+    def most_ops(self) -> int:
+        """The most ops that any path applies."""
+        return (self.op != IDENTITY) + max((c.most_ops() for c in self.children), default=0)
+
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
 
@@ -115,6 +119,23 @@ def sequence(first: Node, *rest: Node) -> Node:
         left = replace(step, left=left, right=right)
         right = skip if skip.children and skip.p > 0 else None
     return replace(first, left=left, right=right)
+
+
+def one_of(first: Node, *rest: Node) -> Node:
+    """The tree that runs one of several trees, each as likely as the others."""
+
+    def choice(trees: Sequence[Node], p: float) -> Node:
+        if len(trees) > 1:
+            half = len(trees) // 2
+            share = half / len(trees)
+            left, right = choice(trees[:half], share), choice(trees[half:], 1 - share)
+            return Node(IDENTITY, None, p, left, right)
+        # A root is passed through when it is skipped, but a child is not.
+        (root,) = trees
+        skip = Node(IDENTITY, None, 1 - root.p, root.left, root.right)
+        return Node(IDENTITY, None, p, root, skip)
+
+    return choice((first, *rest), 1)
 
 
 def _number(value: object, name: str) -> float:

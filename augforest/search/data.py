@@ -1,6 +1,7 @@
-"""From the user's data sets to a training set, a validation set and a task."""
+"""From the user's data sets to samples and a task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,54 +10,80 @@ from torch.utils.data import DataLoader, IterableDataset
 from tqdm.auto import tqdm
 
 from augforest.domains import Domain, domain_named, domain_of
-from augforest.training.samples import Samples, Source, hold_out
+from augforest.training.samples import UNLABELED, Samples, Source, hold_out
 from augforest.training.tasks import Task, TaskName
 
 HELD_OUT_SHARE = 0.25
 _REGRESSION_STRATA = 5
 
 
-def find_domain(train: Any, val: Any, name: str | None) -> Domain:
-    """Also checks that both are data sets."""
-    _check_dataset(train, "train")
-    if val is not None:
-        _check_dataset(val, "val")
-    if val is train:
-        raise ValueError("val is the training set itself; leave it out to hold out a part of train")
+@dataclass(frozen=True)
+class Data:
+    train: Samples
+    held_out: Samples
+    unlabeled: Samples | None
+    task: Task
+
+
+def find_domain(datasets: Mapping[str, Any], name: str | None) -> Domain:
+    """Also checks that all are data sets, and that none is `train` again."""
+    train = datasets["train"]
+    for role, dataset in datasets.items():
+        _check_dataset(dataset, role)
+        if dataset is train and role not in ("train", UNLABELED):
+            cure = "leave it out to hold out a part of train" if role == "val" else "split it first"
+            raise ValueError(f"{role} is the training set itself; {cure}")
     return domain_of(train[0]) if name is None else domain_named(name)
 
 
 def read_data(
-    train: Any,
-    val: Any,
+    datasets: Mapping[str, Any],
+    limits: Mapping[str, int],
     domain: Domain,
     *,
     task: TaskName | None,
     pre_transform: Callable[[Any], Any] | None,
     seed: int,
     progress: bool,
-) -> tuple[Samples, Samples, Task]:
-    datasets = {"train": train} if val is None else {"train": train, "val": val}
-    total = sum(map(len, datasets.values()))
-    with tqdm(desc="reading", total=total, disable=not progress, delay=1, leave=False) as bar:
-        sources = [
-            Source(d, name, domain, pre_transform, bar.update) for name, d in datasets.items()
-        ]
-    domain.collate([source[0] for source in sources])
-    if sources[0].labels.shape[1] != sources[-1].labels.shape[1]:
-        raise ValueError("the labels of train and val differ in length; encode them alike")
-    learned = Task.of(torch.cat([source.labels for source in sources]), task)
+) -> Data:
+    """Read `train`, a held-out set of any name if there is one, and `unlabeled` if there is one.
 
+    Of a data set that is larger than its limit, only a random part is ever read.
+    """
     generator = torch.Generator().manual_seed(seed)
-    if val is None:
-        held = hold_out(_strata(sources[0].labels, learned), HELD_OUT_SHARE, generator)
+    rows = {name: _rows(len(d), limits.get(name), generator) for name, d in datasets.items()}
+    total = sum(map(len, rows.values()))
+    with tqdm(desc="reading", total=total, disable=not progress, delay=1, leave=False) as bar:
+        sources = {
+            name: Source(dataset, rows[name], name, domain, pre_transform, bar.update)
+            for name, dataset in datasets.items()
+        }
+    domain.collate([source[0] for source in sources.values()])
+    sets = {name: Samples(s, torch.arange(len(s.labels))) for name, s in sources.items()}
+    unlabeled = sets.pop(UNLABELED, None)
+    if len({samples.labels.shape[1] for samples in sets.values()}) > 1:
+        raise ValueError(f"the labels of {' and '.join(sets)} differ in length; encode them alike")
+    try:
+        learned = Task.of(torch.cat([samples.labels for samples in sets.values()]), task)
+    except ValueError as error:
+        if len(rows["train"]) < len(datasets["train"]):
+            error.add_note(f"(in {len(rows['train']):,} random samples; max_samples sets that)")
+        raise
+
+    train, *others = sets.values()
+    if not others:
+        held = hold_out(_strata(train.labels, learned), HELD_OUT_SHARE, generator)
         if not held.any():
             raise ValueError("no class has a second sample to hold out; pass val, or more data")
-        train_set, val_set = (Samples(sources[0], part.nonzero()[:, 0]) for part in (~held, held))
-    else:
-        train_set, val_set = (Samples(s, torch.arange(len(s.labels))) for s in sources)
+        train, *others = (Samples(train.source, part.nonzero()[:, 0]) for part in (~held, held))
     # In class order, an op that mixes neighbours would be scored on mixes within one class.
-    return train_set, val_set.shuffled(generator), learned
+    return Data(train, others[0].shuffled(generator), unlabeled, learned)
+
+
+def _rows(count: int, limit: int | None, generator: torch.Generator) -> list[int]:
+    if limit is None or count <= limit:
+        return list(range(count))
+    return sorted(torch.randperm(count, generator=generator)[:limit].tolist())
 
 
 def _check_dataset(dataset: Any, name: str) -> None:

@@ -12,8 +12,8 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from augforest.policy.node import IDENTITY, Node, sequence
-from augforest.search.report import Candidate, Step
-from augforest.search.workbench import Workbench
+from augforest.search.report import Candidate, Findings, Step
+from augforest.search.workbench import Model, Workbench
 
 PROBABILITIES = tuple(tenths / 10 for tenths in range(11))
 
@@ -22,32 +22,36 @@ Layout: TypeAlias = dict[int, Node]
 Path: TypeAlias = tuple[Node, ...]
 
 
-def search_paper(
-    bench: Workbench, options: Sequence[Node], max_depth: int
-) -> tuple[Node, list[Step]]:
+def search_paper(bench: Workbench, options: Sequence[Node], max_depth: int) -> Findings:
     options = [Node(IDENTITY), *options]  # first, so that it wins ties
     layout: Layout = {}
     open_positions = [1]
     best_loss = math.inf
     picker = random.Random(bench.seed)
-    losses: _PathLosses | None = None
-    steps = []
+    losses = _PathLosses(bench)
+    steps: list[Step] = []
     while open_positions and max(layout, default=0).bit_length() < max_depth:
         position = open_positions.pop(picker.randrange(len(open_positions)))
         # The tree may stop at any step, so the estimate covers the nodes now open.
         nodes_left = len(open_positions) + 1 + 2 * (not layout)
-        bench.expect(nodes_left * bench.epochs, nodes_left * len(options))
-        bench.progress.say(_place(position))
-        # A node that changed no path would only train the same model again.
-        if losses is None or losses.trained_on != _paths(layout):
-            losses = _PathLosses(bench, layout)
-
-        before = losses.of(layout)
+        bench.expect(nodes_left, nodes_left * len(options))
+        bench.say(_place(position))
         sibling = layout.get(position ^ 1)
         grid = PROBABILITIES if sibling is None else (1 - sibling.p,)
+        prefixes = _arrivals(layout, position) if max(grid) > 0 else {}
+        losses.measure(layout, [_extended(prefix, o) for prefix in prefixes for o in options])
+        if bench.out_of_time:
+            break
+
+        before = losses.of(layout)
+        if math.isinf(before):  # The last op to be added made training diverge, so it loses.
+            while steps and _paths(layout) == losses.trained_on:
+                layout.popitem()
+                steps.pop()
+            break
         candidates = []
         for option in options:
-            slope = losses.slope(layout, position, option) if max(grid) > 0 else 0.0
+            slope = losses.slope(prefixes, option)
             p = max(grid) if slope < 0 else min(grid)
             candidates.append(Candidate(replace(option, p=p), before + slope * p if p else before))
         layout[position] = min(candidates, key=lambda candidate: candidate.loss).node
@@ -57,34 +61,43 @@ def search_paper(
         if after < best_loss:
             best_loss = after
             open_positions += [2 * position, 2 * position + 1]
-    return _as_chain(layout), steps
+    return Findings(bench.domain.transform(_as_chain(layout)), tuple(steps))
 
 
 class _PathLosses:
     """Validation losses under a model trained with one tree. Each path is evaluated once."""
 
-    def __init__(self, bench: Workbench, layout: Layout) -> None:
-        self.trained_on = _paths(layout)
+    def __init__(self, bench: Workbench) -> None:
+        self.trained_on: dict[Path, float] = {}
         self._bench = bench
-        self._model = bench.train_fresh(_as_chain(layout), bench.epochs)
+        self._models: list[Model] = []
         self._known: dict[Path, float] = {}
 
+    def measure(self, layout: Layout, paths: Sequence[Path]) -> None:
+        bench = self._bench
+        # A node that changed no path would only train the same model again.
+        if self.trained_on != _paths(layout):
+            bench.discard(self._models)
+            self.trained_on, self._known = _paths(layout), {}
+            self._models = bench.train([(bench.domain.transform(_as_chain(layout)), None)])
+        for model in self._models:
+            if not layout:
+                bench.check_finite(model)
+            self._known.setdefault((), bench.scorer.uncalibrated(model.predictions).loss)
+            new = [p for p in dict.fromkeys([*_paths(layout), *paths]) if p not in self._known]
+            views = [bench.domain.transform(sequence(*path or [Node(IDENTITY)])) for path in new]
+            for path, predictions in zip(new, bench.predict(model, views), strict=False):
+                self._known[path] = bench.scorer.uncalibrated(predictions).loss
+
     def of(self, layout: Layout) -> float:
-        return sum(share * self._loss(path) for path, share in _paths(layout).items())
+        return sum(share * self._known[path] for path, share in _paths(layout).items())
 
-    def slope(self, layout: Layout, position: int, option: Node) -> float:
-        """How the loss changes with the probability of `option` at an empty position."""
+    def slope(self, prefixes: dict[Path, float], option: Node) -> float:
+        """How the loss changes with the probability of `option` behind these paths."""
         return sum(
-            share * (self._loss(_extended(prefix, option)) - self._loss(prefix))
-            for prefix, share in _arrivals(layout, position).items()
+            share * (self._known[_extended(prefix, option)] - self._known[prefix])
+            for prefix, share in prefixes.items()
         )
-
-    def _loss(self, path: Path) -> float:
-        if path not in self._known:
-            predictions = self._bench.predict(self._model, sequence(*path or [Node(IDENTITY)]))
-            loss = float(self._bench.trainer.task.loss(predictions, self._bench.val_set.labels))
-            self._known[path] = math.inf if math.isnan(loss) else loss
-        return self._known[path]
 
 
 def _extended(path: Path, node: Node) -> Path:

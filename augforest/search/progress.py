@@ -1,17 +1,19 @@
-"""A progress bar whose estimate covers both training and validation."""
+"""A progress bar whose estimate covers both training and prediction."""
 
 from typing import Self
 
 from tqdm.auto import tqdm
 
 # A training step costs about three forward passes.
-_TRAINING_COST = 3
+TRAINING_COST = 3
 
 
 class Progress:
-    def __init__(self, shown: bool) -> None:
+    """Work is counted in batches: those trained on, and those predicted."""
+
+    def __init__(self, title: str, shown: bool) -> None:
         self._bar = tqdm(
-            desc="fit_tree",
+            desc=title,
             total=1,
             disable=not shown,
             mininterval=0.5,
@@ -19,11 +21,22 @@ class Progress:
             bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
         )
 
-    def expect(self, trained_samples: int, predicted_samples: int) -> None:
-        self._bar.total = self._bar.n + _TRAINING_COST * trained_samples + predicted_samples
+    def expect(self, trained: int, predicted: int) -> None:
+        """How much work is left at most."""
+        self._bar.total = self._bar.n + TRAINING_COST * trained + predicted
 
-    def advance(self, samples: int, training: bool) -> None:
-        self._bar.update(samples * _TRAINING_COST if training else samples)
+    def advance(self, training: bool) -> None:
+        self.finish(training, not training)
+
+    def finish(self, trained: int, predicted: int) -> None:
+        work = TRAINING_COST * trained + predicted
+        self._bar.total = max(self._bar.total, self._bar.n + work)
+        self._bar.update(work)
+
+    def skip(self, trained: int, predicted: int) -> None:
+        """Work that a checkpoint had done. It must not count towards the speed."""
+        left = self._bar.total - TRAINING_COST * trained - predicted
+        self._bar.total = max(left, self._bar.n, 1)
 
     def say(self, activity: str) -> None:
         self._bar.set_postfix_str(activity)
@@ -33,6 +46,6 @@ class Progress:
 
     def __exit__(self, error: type | None, *_: object) -> None:
         if error is None:
-            self._bar.total = self._bar.n
+            self._bar.total = self._bar.n = max(self._bar.n, 1)
             self.say("done")
         self._bar.close()

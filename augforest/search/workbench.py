@@ -1,84 +1,131 @@
 """What a search can do with the user's model and data, and the count of what that cost."""
 
-import copy
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from augforest.domains import Domain
-from augforest.policy.node import Node
-from augforest.search.progress import Progress
-from augforest.training.loop import Trainer
-from augforest.training.samples import Samples
+from augforest.policy.tree import TreePolicy
+from augforest.search.dispatch import Dispatcher
+from augforest.search.fingerprint import key_of
+from augforest.search.trials import Trial
+from augforest.training.scoring import Score, Scorer
 from augforest.training.seeding import derive_seed, seeded
+
+Policy: TypeAlias = TreePolicy[Any]
+
+# Few enough to share out among workers, and enough to be worth sending them the weights.
+_VIEWS_IN_A_TRIAL = 12
+
+
+@dataclass(frozen=True)
+class Model:
+    """A trained model, whose weights are in the checkpoint, and its clean validation results."""
+
+    key: str
+    predictions: Tensor
+    score: Score
 
 
 @dataclass
 class Workbench:
-    make_model: Callable[[], nn.Module]
-    domain: Domain
-    trainer: Trainer
-    train_set: Samples
-    val_set: Samples
+    """Once the budget is spent, its methods return only the results that were finished."""
+
+    dispatcher: Dispatcher
+    scorer: Scorer
     epochs: int
-    learning_rate: float
     seed: int
-    progress: Progress
-    epochs_trained: int = 0
-    validation_passes: int = 0
+    epochs_trained: float = field(default=0, init=False)
+    validation_passes: float = field(default=0, init=False)
 
-    def expect(self, epochs: int, validation_passes: int) -> None:
-        """Tell the progress bar how much work is left at most."""
-        self.progress.expect(epochs * len(self.train_set), validation_passes * len(self.val_set))
+    def __post_init__(self) -> None:
+        self.rig = self.dispatcher.rig
+        self.domain: Domain = self.rig.trainer.feed.domain
+        self.objective = self.rig.trainer.objective
+        self.say = self.dispatcher.progress.say
 
-    def train_fresh(self, tree: Node, epochs: int) -> nn.Module:
-        """A model trained from scratch, always from the same initial weights."""
-        with seeded(derive_seed(self.seed, "model"), self.trainer.device):
-            made = self.make_model()
-        if not isinstance(made, nn.Module):
-            raise TypeError(f"make_model() must return an nn.Module, not {type(made).__name__}")
-        if not any(parameter.requires_grad for parameter in made.parameters()):
-            raise ValueError(
-                "make_model() returned a model with nothing to train; unfreeze a layer"
+    @property
+    def out_of_time(self) -> bool:
+        return self.dispatcher.out_of_time
+
+    @property
+    def trainings(self) -> float:
+        """How many times `epochs` the search has trained for."""
+        return self.epochs_trained / self.epochs
+
+    def expect(self, trainings: float, passes: int, samples: int | None = None) -> None:
+        """Tell the progress bar how much is left at most: plain trainings, and other passes."""
+        work = Trial("", 0, epochs=trainings * self.epochs, views=(None,) * passes, samples=samples)
+        self.dispatcher.progress.expect(*self.rig.batch_counts(work))
+
+    def train(
+        self,
+        runs: Iterable[tuple[Policy, Model | None]],
+        trainings: float = 1,
+        *,
+        keep_weights: bool = True,
+    ) -> list[Model]:
+        """Train with each policy, on from a model or from scratch, for a share of `epochs`.
+
+        Runs of one call see the same batches, and fresh ones start from the same weights.
+        """
+        epochs = trainings * self.epochs
+        trials: list[Trial] = []
+        for policy, start in runs:
+            origin = start.key if start else None
+            seed = trials[0].seed if trials else derive_seed(self.seed, "train", origin)
+            key = key_of(origin, policy.root, policy.settings, epochs, seed)
+            augment: Any = policy
+            trials.append(
+                Trial(key, self.seed, origin, augment, epochs, seed, keeps_weights=keep_weights)
             )
-        model = self.train_further(made, tree, epochs, self.learning_rate, "fresh")
-        if not all(parameter.isfinite().all() for parameter in model.parameters()):
+        outcomes = self.dispatcher.run(trials)
+        distinct = len({trial.key for trial in trials[: len(outcomes)]})
+        self.epochs_trained += distinct * epochs
+        self.validation_passes += distinct
+        return [
+            Model(trial.key, outcome.predictions[0], self.scorer(outcome.predictions[0]))
+            for trial, outcome in zip(trials, outcomes, strict=False)
+        ]
+
+    def predict(
+        self, model: Model, policies: Sequence[Policy], samples: int | None = None
+    ) -> list[Tensor]:
+        """Predictions for validation samples, augmented from the same seed for every policy."""
+        trials = []
+        for first in range(0, len(policies), _VIEWS_IN_A_TRIAL):
+            views: Any = tuple(policies[first : first + _VIEWS_IN_A_TRIAL])
+            key = key_of(model.key, [(view.root, view.settings) for view in views], samples)
+            trials.append(
+                Trial(key, self.seed, model.key, seed=self.seed, views=views, samples=samples)
+            )
+        predictions = [p for outcome in self.dispatcher.run(trials) for p in outcome.predictions]
+        self.validation_passes += sum(map(len, predictions)) / len(self.rig.held_out)
+        return predictions
+
+    def discard(self, models: Iterable[Model]) -> None:
+        """Delete weights that nothing will start from again."""
+        # A resumed search goes on from weights that this one had no time to use.
+        if not self.out_of_time:
+            for model in models:
+                self.dispatcher.checkpoint.drop_weights(model.key)
+
+    def change(self, policy: Any) -> float:
+        """How much a policy changes a batch of the validation set."""
+        with seeded(derive_seed(self.seed, "change"), self.rig.trainer.feed.device):
+            return self.domain.change(self._batch, policy(self._batch))
+
+    def check_finite(self, model: Model) -> None:
+        """For a model trained without augmentation, whose failure is no candidate's fault."""
+        if not model.predictions.isfinite().all():
             raise RuntimeError(
-                f"training diverged; pass a learning_rate below {self.learning_rate:g}, "
+                "training diverged even without augmentation; lower the learning rate, "
                 "and check that the model's output is finite"
             )
-        return model
 
-    def train_further(
-        self, model: nn.Module, tree: Node, epochs: int, learning_rate: float, run: object
-    ) -> nn.Module:
-        """A trained copy. Calls that name the same `run` see the same batches."""
-        # Fresh models are copied too: a factory may share a backbone with its owner.
-        trained = copy.deepcopy(model).to(self.trainer.device)
-        self.trainer.train(
-            trained,
-            self.train_set,
-            self._transform(tree),
-            epochs=epochs,
-            learning_rate=learning_rate,
-            seed=derive_seed(self.seed, "train", run),
-        )
-        self.epochs_trained += epochs
-        return trained
-
-    def predict(self, model: nn.Module, tree: Node) -> Tensor:
-        """Predictions for the validation set, augmented from the same seed for every tree."""
-        self.validation_passes += 1
-        seed = derive_seed(self.seed, "validate")
-        return self.trainer.predict(model, self.val_set, self._transform(tree), seed=seed)
-
-    def change(self, tree: Node) -> float:
-        """How much a tree changes a batch of the validation set."""
-        batch, _ = next(self.val_set.batches(self.trainer.batch_size, self.trainer.device))
-        with seeded(derive_seed(self.seed, "change"), self.trainer.device):
-            return self.domain.change(batch, self._transform(tree)(batch))
-
-    def _transform(self, tree: Node) -> Any:
-        return self.domain.transform(tree)
+    @cached_property
+    def _batch(self) -> Any:
+        return self.rig.held_out.first(self.rig.trainer.feed.batch_size).collated()

@@ -1,31 +1,50 @@
 """The one training loop."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
+from augforest.training.feed import Augment, Feed
+from augforest.training.objectives import Objective
 from augforest.training.samples import Samples
 from augforest.training.seeding import derive_seed, seeded
 from augforest.training.tasks import Task
 
 WEIGHT_DECAY = 0.02
-LABEL_SMOOTHING = 0.1
+# With fewer steps, a trained model does not recover from the full rate, and its score is noise.
+_STEPS_TO_SETTLE = 60
 
-Augment = Callable[[Any], Any]
+MakeOptimizer: TypeAlias = Callable[[list[nn.Parameter]], torch.optim.Optimizer]
+TrainFunction: TypeAlias = Callable[[nn.Module, Iterable[tuple[Any, Tensor]], int], object]
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """Trains with AdamW on a one-cycle schedule. `on_batch` hears of each batch's size."""
+    """Trains on a one-cycle schedule, with AdamW unless the user brings something else."""
 
     task: Task
-    device: torch.device
-    batch_size: int
-    model_input: Callable[[Any], Any]
-    on_batch: Callable[[int, bool], object] = lambda size, training: None
+    objective: Objective
+    feed: Feed
+    learning_rate: float
+    mixed_precision: bool = False
+    optimizer: MakeOptimizer | None = None
+    train_fn: TrainFunction | None = None
+
+    def prepare(self, model: nn.Module, samples: Samples) -> nn.Module:
+        """Check a fresh model on one batch, and add what the objective trains beside it."""
+        inputs, labels = next(self.feed.once(samples))
+        with torch.no_grad():
+            output = model.to(self.feed.device).eval()(inputs)
+        return self.objective.extend(model, self.task, output, len(labels)).to(self.feed.device)
+
+    def steps(self, samples: Samples, epochs: float) -> int:
+        batches = self.objective.epoch_of(samples).batch_count(self.feed.batch_size)
+        return math.ceil(round(epochs * batches, 6))
 
     def train(
         self,
@@ -33,37 +52,83 @@ class Trainer:
         samples: Samples,
         augment: Augment,
         *,
-        epochs: int,
-        learning_rate: float,
+        epochs: float,
         seed: int,
+        trained_before: bool = False,
     ) -> None:
         """Train in place. One seed gives one batch order, whatever `augment` draws."""
-        parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        optimizer = torch.optim.AdamW(parameters, weight_decay=WEIGHT_DECAY, fused=True)
-        steps = epochs * samples.batch_count(self.batch_size)
-        # The schedule divides by the length of its warm-up, which a tiny run would not have.
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, learning_rate, max(steps, 4))
+        steps = self.steps(samples, epochs)
         order = torch.Generator().manual_seed(derive_seed(seed, "order"))
+        batches = self.objective.batches(self.feed, samples, augment, order)
+        batches = ((inputs, self.task.targets(labels)) for inputs, labels in batches)
         model.train()
-        with seeded(seed, self.device), torch.enable_grad():
-            for _ in range(epochs):
-                for batch, labels in samples.shuffled(order).batches(self.batch_size, self.device):
-                    predictions = self._forward(model, augment(batch), len(labels))
-                    self.task.loss(predictions, labels, LABEL_SMOOTHING).backward()
-                    optimizer.step()
-                    optimizer.zero_grad()
-                    schedule.step()
-                    self.on_batch(len(labels), True)
+        with seeded(seed, self.feed.device), torch.enable_grad():
+            if self.train_fn is None:
+                share = min(1, steps / _STEPS_TO_SETTLE) if trained_before else 1
+                self._descend(model, batches, steps, share)
+            else:
+                whole = math.ceil(epochs)
+                loader = _Loader(batches, -(-steps // whole))
+                self.train_fn(self.objective.users_part(model), loader, whole)
+            model.to(self.feed.device).eval()
+            self.objective.finish(model, self.task, self.feed, samples)
 
     def predict(self, model: nn.Module, samples: Samples, augment: Augment, *, seed: int) -> Tensor:
         """The predictions for one augmented view of each sample, on the CPU."""
         model.eval()
         outputs = []
-        with seeded(seed, self.device), torch.no_grad():
-            for batch, labels in samples.batches(self.batch_size, self.device):
-                outputs.append(self._forward(model, augment(batch), len(labels)))
-                self.on_batch(len(labels), False)
+        with seeded(seed, self.feed.device), torch.no_grad():
+            for inputs, labels in self.feed.once(samples, augment):
+                with self._autocast():
+                    outputs.append(self.task.predictions(model(inputs), len(labels)))
         return torch.cat(outputs).cpu()
 
-    def _forward(self, model: nn.Module, batch: Any, count: int) -> Tensor:
-        return self.task.predictions(model(self.model_input(batch)), count)
+    def make_optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
+        parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        if self.optimizer is None:
+            return torch.optim.AdamW(
+                parameters, self.learning_rate, weight_decay=WEIGHT_DECAY, fused=True
+            )
+        return self.optimizer(parameters)
+
+    def _descend(
+        self, model: nn.Module, batches: Iterator[tuple[Any, Tensor]], steps: int, rate_share: float
+    ) -> None:
+        optimizer = self.make_optimizer(model)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(
+            optimizer,
+            [rate_share * group["lr"] for group in optimizer.param_groups],
+            max(steps, 4),  # It divides by the length of its warm-up.
+            cycle_momentum=self.optimizer is None,
+        )
+        scaled = self.mixed_precision and self._half_type() is torch.float16
+        scaler = torch.amp.GradScaler(self.feed.device.type, enabled=scaled)
+        task = self.task.on(self.feed.device)
+        for inputs, targets in islice(batches, steps):
+            with self._autocast():
+                loss = self.objective.loss(model, task, inputs, targets)
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+            schedule.step()
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.feed.device.type, self._half_type(), self.mixed_precision)
+
+    def _half_type(self) -> torch.dtype:
+        old_gpu = self.feed.device.type == "cuda" and not torch.cuda.is_bf16_supported(False)
+        return torch.float16 if old_gpu else torch.bfloat16
+
+
+class _Loader:
+    """An endless stream of batches, cut into epochs for a user's training function."""
+
+    def __init__(self, batches: Iterator[tuple[Any, Tensor]], length: int) -> None:
+        self._batches, self._length = batches, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[tuple[Any, Tensor]]:
+        return islice(self._batches, self._length)

@@ -1,6 +1,7 @@
 """A user's data set as batches: kept in memory as far as it fits, and streamed beyond."""
 
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,45 +12,54 @@ from torch import Tensor
 from augforest.domains import Domain
 
 CACHE_BYTES = 2**30
+UNLABELED = "unlabeled"
 
 
 class Source:
-    """Reads every sample once, so that a faulty one stops a fit before any training."""
+    """Reads each sample in `rows` once, so that a faulty one stops a fit before any training."""
 
     def __init__(
         self,
         dataset: Any,
+        rows: Sequence[int],
         name: str,
         domain: Domain,
         pre_transform: Callable[[Any], Any] | None,
         on_sample: Callable[[], object] = lambda: None,
     ) -> None:
         self.domain = domain
-        self._dataset = dataset
-        self._pre_transform = pre_transform
+        self._rows = rows
         self._cache: list[Any] = []
         labels: list[np.ndarray] = []
-        read_bytes = 0
-        for index in range(len(dataset)):
+        read_bytes, checksum = 0, 0
+        for row in rows:
             try:
-                item, label = domain.prepare(dataset[index], pre_transform)
+                item, label = domain.prepare(dataset[row], pre_transform)
+                label = 0 if name == UNLABELED else label
                 labels.append(_as_row(label, labels[0] if labels else None))
                 if self._cache:
                     domain.collate([self._cache[0], item])
             except Exception as error:
-                error.add_note(f"(while reading sample {index} of {name})")
+                error.add_note(f"(while reading sample {row} of {name})")
                 raise
-            read_bytes += domain.footprint(item)
+            tensors = domain.tensors(item)
+            checksum = checksum_of(tensors, checksum)
+            read_bytes += sum(tensor.nbytes for tensor in tensors)
             if read_bytes <= CACHE_BYTES or not self._cache:
                 self._cache.append(item)
             on_sample()
         table = np.stack(labels)
         self.labels = torch.from_numpy(table.astype("f4" if table.dtype.kind == "f" else "i8"))
+        self.checksum = checksum_of([self.labels], checksum)
+        # Workers are sent this object, and need the data set only for what is not cached.
+        streamed = len(self._cache) < len(rows)
+        self._dataset: Any = dataset if streamed else None
+        self._pre_transform = pre_transform if streamed else None
 
     def __getitem__(self, index: int) -> Any:
-        if index < len(self._cache):
+        if self._dataset is None or index < len(self._cache):
             return self._cache[index]
-        return self.domain.prepare(self._dataset[index], self._pre_transform)[0]
+        return self.domain.prepare(self._dataset[self._rows[index]], self._pre_transform)[0]
 
 
 @dataclass(frozen=True)
@@ -73,12 +83,25 @@ class Samples:
         # No batch of one is left over: batch norm cannot train on it.
         return max(1, min(-(-len(self) // batch_size), len(self) // min(2, batch_size)))
 
-    def batches(self, batch_size: int, device: torch.device) -> Iterator[tuple[Any, Tensor]]:
-        """Fresh batches of nearly equal size, with their labels."""
-        for indices in self.indices.tensor_split(self.batch_count(batch_size)):
-            batch = self.source.domain.collate([self.source[i] for i in indices.tolist()])
-            labels = self.source.labels[indices]
-            yield batch.to(device, non_blocking=True), labels.to(device, non_blocking=True)
+    def parts(self, batch_size: int) -> list["Samples"]:
+        """The samples of each batch. Their sizes are nearly equal."""
+        splits = self.indices.tensor_split(self.batch_count(batch_size))
+        return [Samples(self.source, indices) for indices in splits]
+
+    def first(self, count: int | None) -> "Samples":
+        return Samples(self.source, self.indices[:count])
+
+    def collated(self) -> Any:
+        return self.source.domain.collate([self.source[i] for i in self.indices.tolist()])
+
+
+def checksum_of(tensors: Iterable[Tensor], checksum: int = 0) -> int:
+    for tensor in tensors:
+        values = tensor.detach().cpu().contiguous().view(-1)
+        checksum = zlib.crc32(repr((tensor.shape, tensor.dtype)).encode(), checksum)
+        if len(values):
+            checksum = zlib.crc32(values.view(torch.uint8).numpy().data, checksum)
+    return checksum
 
 
 def hold_out(strata: Tensor, share: float, generator: torch.Generator) -> Tensor:
@@ -92,6 +115,8 @@ def hold_out(strata: Tensor, share: float, generator: torch.Generator) -> Tensor
 
 
 def _as_row(label: Any, first: np.ndarray | None) -> np.ndarray:
+    if label is None:
+        raise ValueError("the sample has no label; return (image, label), or put it in data.y")
     if isinstance(label, Tensor):
         label = label.detach().cpu()
         label = (label.float() if label.is_floating_point() else label).numpy()

@@ -1,14 +1,16 @@
 """What the labels ask a model to predict, and the loss for it."""
 
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, get_args
 
 import torch
 import torch.nn.functional as F
-from scipy.optimize import minimize_scalar
-from torch import Tensor
+from torch import Tensor, nn
 
 TaskName: TypeAlias = Literal["classes", "binary", "multilabel", "regression"]
+Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Task:
 
     name: TaskName
     width: int
+    own_loss: Loss | None = None
 
     @classmethod
     def of(cls, labels: Tensor, name: TaskName | None = None) -> "Task":
@@ -48,16 +51,7 @@ class Task:
 
     def predictions(self, output: object, count: int) -> Tensor:
         """A model's output for `count` samples as float (N, K), or an error that says why not."""
-        if not isinstance(output, Tensor):
-            raise TypeError(
-                f"the model must return a tensor of logits, not {type(output).__name__}"
-            )
-        if output.ndim == 0 or len(output) != count:
-            raise ValueError(
-                f"the model returned shape {tuple(output.shape)} for {count} samples; "
-                "it must return a row for each"
-            )
-        logits = output.reshape(count, -1).float()
+        logits = as_rows(output, count)
         width = logits.shape[1]
         # Two classes may come as one logit or two, whichever way the labels are written.
         if (self.name, self.width, width) == ("classes", 2, 1):
@@ -71,27 +65,25 @@ class Task:
             )
         return logits
 
-    def loss(self, predictions: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
+    def targets(self, labels: Tensor) -> Tensor:
+        """(N, K) labels as torch's losses take them: (N,) class numbers, or else (N, K) floats."""
+        return labels[:, 0].long() if self.name == "classes" else labels.float()
+
+    def loss(self, predictions: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
+        if self.own_loss is not None:
+            return self.own_loss(predictions, targets)
         if self.name == "classes":
-            return F.cross_entropy(predictions, labels[:, 0].long(), label_smoothing=smoothing)
-        known = ~labels.isnan()
-        targets = labels.to(predictions.dtype).nan_to_num()
+            return F.cross_entropy(predictions, targets, label_smoothing=smoothing)
+        known = ~targets.isnan()
         measure = F.mse_loss if self.name == "regression" else F.binary_cross_entropy_with_logits
-        losses = measure(predictions, targets, reduction="none")
+        losses = measure(predictions, targets.nan_to_num(), reduction="none")
         return (losses * known).sum() / known.sum().clamp_min(1)
 
-    def calibrated_loss(self, predictions: Tensor, labels: Tensor) -> float:
-        """The loss at the best temperature, so that mere confidence is neither gain nor harm."""
-        if not predictions.isfinite().all():
-            return float("inf")
-        if self.name == "regression":
-            return float(self.loss(predictions, labels))
-        best = minimize_scalar(
-            lambda log_scale: float(self.loss(predictions * 2.0**log_scale, labels)),
-            bounds=(-6, 4),
-            options={"xatol": 0.01},
-        )
-        return float(best.fun)
+    def on(self, device: torch.device) -> "Task":
+        """With the tensors of the user's loss, such as class weights, on `device`."""
+        if not isinstance(self.own_loss, nn.Module):
+            return self
+        return replace(self, own_loss=copy.deepcopy(self.own_loss).to(device))
 
     def average(self, first: Tensor, second: Tensor, share: float) -> Tensor:
         """Two predictions averaged as probabilities, with `share` of the weight on the second."""
@@ -103,3 +95,14 @@ class Task:
             return (both.log_softmax(-1) + weights).logsumexp(0)
         yes, no = ((F.logsigmoid(logits) + weights).logsumexp(0) for logits in (both, -both))
         return yes - no
+
+
+def as_rows(output: object, count: int) -> Tensor:
+    if not isinstance(output, Tensor):
+        raise TypeError(f"the model must return a tensor, not {type(output).__name__}")
+    if output.ndim == 0 or len(output) != count:
+        raise ValueError(
+            f"the model returned shape {tuple(output.shape)} for {count} samples; "
+            "it must return a row for each"
+        )
+    return output.reshape(count, -1).float()

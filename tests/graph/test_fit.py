@@ -66,7 +66,7 @@ def test_the_papers_space_has_20_options():
 @pytest.mark.parametrize(
     ("dataset", "message"),
     [
-        (rings(9, lambda kind: None), "has no y"),
+        (rings(9, lambda kind: None), "has no label"),
         (rings(9, lambda kind: torch.zeros(4, 2)), "one label for the whole graph"),
         (rings(9, x=lambda size: torch.rand(size, size)), "graphs differ"),
     ],

@@ -18,14 +18,7 @@ from augforest.training import samples
 from augforest_vision import TreeTransform, register_op
 from augforest_vision.domain import Vision
 from tests.helpers import needs_cuda
-from tests.search.toy import QUICK, bars, linear
-
-FEW = ["horizontal_flip", "vertical_flip", "invert", "color"]
-
-
-def fit(make_model=linear, train=None, val=None, **options):
-    train = bars(48, 0) if train is None else train
-    return augforest.fit_tree(make_model, train, val, **{**QUICK, "ops": FEW, **options})
+from tests.search.toy import bars, fit, linear
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
@@ -168,7 +161,7 @@ def test_data_past_the_cache_is_streamed_to_the_same_result(monkeypatch):
     monkeypatch.setattr(Vision, "prepare", counted)
     monkeypatch.setattr(samples, "CACHE_BYTES", 10 * 64 * 4)
     assert fit(train=bars(200, 0), epochs=2).report.steps == expected
-    assert most_alive[0] <= 10 + QUICK["batch_size"]
+    assert most_alive[0] <= 10 + 32
 
 
 @pytest.mark.parametrize(
@@ -183,7 +176,7 @@ def test_data_past_the_cache_is_streamed_to_the_same_result(monkeypatch):
 )
 def test_the_task_follows_from_the_labels(task, outputs, relabel):
     train, val = ([(x, relabel(y)) for x, y in part] for part in (bars(96, 0, 0), bars(200, 1)))
-    policy = fit(lambda: linear(outputs), train, val, epochs=20, max_depth=1)
+    policy = fit(lambda: linear(outputs), train, val, epochs=20, max_depth=2)
     assert policy.provenance["task"] == task
     assert policy.root.op == "horizontal_flip"
     assert fit(lambda: linear(outputs), train, epochs=1).provenance["val_samples"] in (23, 24, 25)
@@ -199,6 +192,23 @@ def test_an_op_that_breaks_the_model_loses():
     )
     assert policy.root.op == "horizontal_flip"
     assert set(policy.importances()) == {"horizontal_flip"}
+
+
+def test_only_a_subset_of_a_large_data_set_is_read():
+    read = set()
+
+    class Large:
+        def __len__(self):
+            return 1_000_000
+
+        def __getitem__(self, index):
+            read.add(index)
+            return Noisy.pairs[index % 48]
+
+    provenance = fit(train=Large(), val=Large(), max_samples=60, epochs=1).provenance
+    assert (provenance["train_samples"], provenance["val_samples"]) == (60, 30)
+    assert len(read) <= 91
+    assert max(read) > 500_000
 
 
 def test_progress_shows_only_when_asked_for(capsys):
@@ -229,6 +239,17 @@ def test_progress_shows_only_when_asked_for(capsys):
         ({"ops": []}, "nothing to search"),
         ({"search": "grid"}, "search must be"),
         ({"task": "binary"}, "0, 1 or NaN"),
+        ({"objective": "simclr"}, "objective must be"),
+        ({"objective": "semi_supervised"}, "needs a data set as unlabeled="),
+        ({"unlabeled": bars(8, 0)}, "no use for unlabeled"),
+        ({"objective": "contrastive", "ops": ["color"]}, "views are equal"),
+        ({"budget": "10m"}, "number of seconds"),
+        ({"budget": float("nan")}, "number of seconds"),
+        ({"n_jobs": 0}, "n_jobs must be"),
+        ({"max_samples": 0.5}, "max_samples must be"),
+        ({"optimizer": torch.optim.SGD(linear().parameters())}, "lambda parameters"),
+        ({"optimizer": torch.optim.SGD, "train_fn": print}, "leave out optimizer"),
+        ({"search": "exhaustive", "ops": None}, "list a few nodes"),
         ({"epochs": 0}, "epochs must be"),
         ({"max_depth": 2.5}, "max_depth must be"),
         ({"post_transform": lambda batch: batch / 0}, "diverged"),

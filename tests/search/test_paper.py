@@ -9,8 +9,8 @@ import torch.nn.functional as F
 
 import augforest
 from augforest import Node, sequence
-from augforest.search.workbench import Workbench
-from augforest_vision import register_op
+from augforest.search.trials import Rig
+from augforest_vision import TreeTransform, register_op
 from augforest_vision.domain import VISION
 from tests.helpers import path_probabilities
 from tests.search.toy import QUICK, bars, linear
@@ -71,38 +71,39 @@ def test_it_chooses_what_literal_enumeration_chooses(seed, undone_by, monkeypatc
     for op in undone_by:
         undo = (lambda x: x.roll(1, -2)) if op == "lift" else FUNCTIONS[op]
         val = [(undo(x), y) for x, y in val]
-    benches, train_fresh = [], Workbench.train_fresh
-    monkeypatch.setattr(
-        Workbench, "train_fresh", lambda *args: benches.append(args[0]) or train_fresh(*args)
-    )
+    runs, run = [], Rig.run
+    monkeypatch.setattr(Rig, "run", lambda *args: runs.append(args) or run(*args))
     train = bars(48, 0, mirrored_share=0)
     policy = augforest.fit_tree(
         linear, train, val, search="paper", ops=list(FUNCTIONS), seed=seed, **QUICK
     )
-    tree, choices = literal_algorithm(
-        lambda tree: train_fresh(benches[0], tree, QUICK["epochs"]), val, 4, seed
-    )
+    rig, first = runs[0][:2]
+
+    def train_with(tree):
+        model, augment = rig.fresh_model(seed), TreeTransform(tree)
+        rig.trainer.train(model, rig.train_set, augment, epochs=first.epochs, seed=first.seed)
+        return model
+
+    tree, choices = literal_algorithm(train_with, val, 4, seed)
     assert [step.chosen for step in policy.report.steps] == choices
     assert path_probabilities(policy.root) == path_probabilities(tree)
     assert set(policy.importances()) == {node.op for node in choices} - {"identity"}
     assert bool(policy.importances()) == bool(undone_by)
 
 
-def test_it_builds_deep_trees_as_literal_enumeration_does(monkeypatch):
+def test_it_builds_deep_trees_as_literal_enumeration_does():
     """With the model held fixed, each op that undoes a part of the shift is a gain."""
     register_op("lift", FUNCTIONS["lift"])
     model = linear()
     rows = torch.arange(8.0).view(1, 8, 1).expand(4, 8, 8)
     weights = -(rows - torch.tensor([0.0, 8, 8, 8]).view(4, 1, 1)).abs()
     model[1].weight.data, model[1].bias.data = weights.flatten(1), torch.zeros(4)
-    monkeypatch.setattr(Workbench, "train_fresh", lambda *args: model)
     images = torch.zeros(2, 1, 8, 8)
     images[0, 0, 3, 0], images[1, 0, 4, 0] = 0.5, 0.01
     val = [(images[0], 0), (images[1], 1)]
     for seed in range(4):
-        policy = augforest.fit_tree(
-            linear, bars(8, 0), val, search="paper", ops=list(FUNCTIONS), seed=seed, **QUICK
-        )
+        options = {"ops": list(FUNCTIONS), "seed": seed, "train_fn": lambda *args: None, **QUICK}
+        policy = augforest.fit_tree(lambda: model, bars(8, 0), val, search="paper", **options)
         _, choices = literal_algorithm(lambda tree: model, val, 4, seed)
         assert [step.chosen for step in policy.report.steps] == choices
         assert policy.root == sequence(*[Node("lift")] * 3)
@@ -117,3 +118,17 @@ def test_a_step_costs_one_pass_for_each_of_the_80_options_at_most():
     (step,) = policy.report.steps
     assert len(step.candidates) == 81
     assert policy.report.validation_passes == 1 + len(set(VISION.paper_space))
+
+
+def test_an_op_that_makes_training_diverge_is_taken_out_again():
+    def train_fn(model, loader, epochs):
+        for images, labels in (batch for _ in range(epochs) for batch in loader):
+            gradients = torch.autograd.grad(F.cross_entropy(model(images), labels), model[1].weight)
+            mirrored = images[..., :3].mean() < images[..., -3:].mean()
+            model[1].weight.data -= gradients[0] * (torch.nan if mirrored else 1)
+
+    train, val = bars(48, 0, mirrored_share=0), bars(40, 1, mirrored_share=1)
+    options = {"search": "paper", "ops": ["horizontal_flip"], **QUICK}
+    assert augforest.fit_tree(linear, train, val, **options).root.op == "horizontal_flip"
+    policy = augforest.fit_tree(linear, train, val, train_fn=train_fn, **options)
+    assert policy.root == Node("identity")

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
 from augforest.training.samples import hold_out
+from augforest.training.scoring import Scorer
 from augforest.training.tasks import Task
 
 
@@ -24,8 +25,18 @@ def test_the_calibrated_loss_is_the_least_over_temperatures():
         log_loss(labels, (logits.double() * s).softmax(1)) for s in np.linspace(0.5, 4, 100)
     )
     for confidence in (0.2, 1, 9):
-        loss = Task.of(labels).calibrated_loss(logits * confidence, labels)
+        loss = Scorer(Task.of(labels), labels, torch.device("cpu"))(logits * confidence).loss
         assert loss == pytest.approx(least, abs=1e-3)
+
+
+def test_a_leads_error_is_the_paired_standard_error():
+    labels = torch.randn(25, 1)
+    first, second = labels + torch.randn(2, 25, 1)
+    scorer = Scorer(Task.of(labels), labels, torch.device("cpu"))
+    falls = ((second - labels) ** 2 - (first - labels) ** 2)[:, 0]
+    lead = scorer(first).lead_over(scorer(second))
+    assert lead == pytest.approx((falls.mean().item(), falls.std().item() / 5), rel=1e-4)
+    assert scorer(first).lead_over(scorer(second * torch.nan)).exceeds(1000)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,122 @@
+"""Running trials once each: here, or in joblib's workers."""
+
+import math
+import multiprocessing
+import os
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+import cloudpickle
+import joblib
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from augforest.search.checkpoint import Checkpoint
+from augforest.search.progress import Progress
+from augforest.search.trials import Outcome, OutOfTime, Rig, Trial, Weights
+
+# In a worker, the rig of the job that it last served.
+_unpacked: dict[str, Rig] = {}
+
+
+class Dispatcher:
+    def __init__(
+        self, rig: Rig, checkpoint: Checkpoint, progress: Progress, n_jobs: int | None
+    ) -> None:
+        self.rig = rig
+        self.checkpoint = checkpoint
+        self.progress = progress
+        self.out_of_time = False
+        self._workers = joblib.effective_n_jobs(n_jobs)
+        self._token = uuid.uuid4().hex
+
+    def run(self, trials: Sequence[Trial]) -> list[Outcome]:
+        """The outcomes in order. If time runs out, only those before the first unfinished one."""
+        distinct = {trial.key: trial for trial in trials}.values()
+        pending = [trial for trial in distinct if trial.key not in self.checkpoint]
+        for trial in distinct:
+            if trial.key in self.checkpoint:
+                self.progress.skip(*self.rig.batch_counts(trial))
+        try:
+            # In waves, since Ray's back end hands over no result until it has them all.
+            for first in range(0, len(pending), self._workers):
+                self._run_wave(pending[first : first + self._workers])
+        except OutOfTime:
+            self.out_of_time = True
+        outcomes = []
+        for trial in trials:
+            if trial.key not in self.checkpoint:
+                break
+            outcomes.append(self.checkpoint.outcome(trial.key))
+        return outcomes
+
+    def _run_wave(self, trials: Sequence[Trial]) -> None:
+        seconds_left = self.rig.deadline - time.time()
+        if seconds_left <= 0:
+            raise OutOfTime
+        starts = [self.checkpoint.weights(t.start) if t.start else None for t in trials]
+        if len(trials) == 1:
+            device = self.rig.trainer.feed.device
+            outcome = self.rig.run(trials[0], starts[0], device, self.progress.advance)
+            self.checkpoint.save(trials[0].key, outcome)
+            return
+        calls = [
+            joblib.delayed(_work)(self._token, self._packed_rig, trial, start, slot)
+            for slot, (trial, start) in enumerate(zip(trials, starts, strict=True))
+        ]
+        timeout = None if math.isinf(seconds_left) else seconds_left
+        try:
+            with _sleeping_threads():
+                outcomes = joblib.Parallel(self._workers, batch_size=1, timeout=timeout)(calls)
+        except (TimeoutError, multiprocessing.TimeoutError):
+            if time.time() < self.rig.deadline:
+                raise
+            raise OutOfTime from None
+        for trial, outcome in zip(trials, outcomes, strict=True):
+            if outcome is not None:
+                self.checkpoint.save(trial.key, outcome)
+                self.progress.finish(*self.rig.batch_counts(trial))
+        if any(outcome is None for outcome in outcomes):
+            raise OutOfTime
+
+    @cached_property
+    def _packed_rig(self) -> NDArray[np.uint8]:
+        """Pickled once. joblib maps a large array into its workers instead of sending it."""
+        try:
+            return np.frombuffer(cloudpickle.dumps(self.rig), np.uint8)
+        except Exception as error:
+            error.add_note("n_jobs sends make_model and the data to workers; or pass n_jobs=1")
+            raise
+
+
+def _work(
+    token: str, packed: NDArray[np.uint8], trial: Trial, start: Weights | None, slot: int
+) -> Outcome | None:
+    if token not in _unpacked:
+        _unpacked.clear()
+        _unpacked[token] = cloudpickle.loads(packed.data)
+    rig = _unpacked[token]
+    torch.set_num_threads(rig.threads)
+    device = rig.trainer.feed.device
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", slot % torch.cuda.device_count())
+    try:
+        return rig.run(trial, start, device)
+    except OutOfTime:
+        return None
+
+
+@contextmanager
+def _sleeping_threads() -> Iterator[None]:
+    """New workers may have more threads than cores, and OpenMP's idle ones would spin."""
+    chosen = "OMP_WAIT_POLICY" in os.environ
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    try:
+        yield
+    finally:
+        if not chosen:
+            del os.environ["OMP_WAIT_POLICY"]

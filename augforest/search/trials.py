@@ -1,0 +1,134 @@
+"""The unit of a search's work: train a model, predict with it, or both."""
+
+import copy
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+from augforest.training.feed import Augment
+from augforest.training.loop import Trainer
+from augforest.training.samples import Samples
+from augforest.training.seeding import derive_seed, seeded
+
+Weights: TypeAlias = Mapping[str, Tensor]
+
+# Trials seed the global generators, so two cannot share a process at one time.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+class OutOfTime(BaseException):
+    """The budget is spent. No `except Exception` in a user's training function may swallow it."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Train for `epochs`, if any; then predict each view of the first `samples` held-out samples.
+
+    `key` names the outcome: trials with one key must do the same thing. `start` is the key of the
+    trial whose weights to begin from.
+    """
+
+    key: str
+    model_seed: int
+    start: str | None = None
+    augment: Augment = None
+    epochs: float = 0
+    seed: int = 0
+    views: tuple[Augment, ...] = (None,)
+    samples: int | None = None
+    keeps_weights: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    predictions: list[Tensor]
+    seconds: float
+    weights: Weights = field(default_factory=dict)
+
+
+@dataclass
+class Rig:
+    """Everything that trials share. It travels to workers, where it gives the same outcomes."""
+
+    make_model: Callable[[], nn.Module]
+    trainer: Trainer
+    train_set: Samples
+    held_out: Samples
+    deadline: float = math.inf
+    # Sums on the CPU round differently with each number of threads.
+    threads: int = field(default_factory=torch.get_num_threads)
+    _fresh: dict[int, nn.Module] = field(default_factory=dict, init=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_fresh": {}}
+
+    def fresh_model(self, seed: int) -> nn.Module:
+        """A model on the CPU that depends on the seed alone."""
+        if seed not in self._fresh:
+            with seeded(derive_seed(seed, "model"), self.trainer.feed.device):
+                made = _checked(self.make_model())
+                # A factory may share a backbone with its owner.
+                model = self.trainer.prepare(copy.deepcopy(made), self.train_set)
+            self._fresh = {seed: model.cpu()}
+        return copy.deepcopy(self._fresh[seed])
+
+    def batch_counts(self, trial: Trial) -> tuple[int, int]:
+        """How many batches a trial trains on, and how many it predicts."""
+        batches = self.held_out.first(trial.samples).batch_count(self.trainer.feed.batch_size)
+        return self.trainer.steps(self.train_set, trial.epochs), batches * len(trial.views)
+
+    def run(
+        self,
+        trial: Trial,
+        start: Weights | None,
+        device: torch.device,
+        on_batch: Callable[[bool], object] = bool,
+    ) -> Outcome:
+        def tick(training: bool) -> None:
+            if time.time() >= self.deadline:
+                raise OutOfTime
+            on_batch(training)
+
+        trainer = replace(
+            self.trainer, feed=replace(self.trainer.feed, device=device, on_batch=tick)
+        )
+        with _ONE_AT_A_TIME:
+            started = time.perf_counter()
+            model = self.fresh_model(trial.model_seed).to(device)
+            if start is not None:
+                model.load_state_dict(start, strict=False)
+            if trial.epochs:
+                trainer.train(
+                    model,
+                    self.train_set,
+                    trial.augment,
+                    epochs=trial.epochs,
+                    seed=trial.seed,
+                    trained_before=start is not None,
+                )
+            samples, seed = self.held_out.first(trial.samples), derive_seed(trial.seed, "predict")
+            predictions = [trainer.predict(model, samples, view, seed=seed) for view in trial.views]
+        weights = weights_of(model) if trial.keeps_weights else {}
+        return Outcome(predictions, time.perf_counter() - started, weights)
+
+
+def weights_of(model: nn.Module) -> dict[str, Tensor]:
+    return {
+        name: value.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, value in model.state_dict().items()
+        if isinstance(value, Tensor)
+    }
+
+
+def _checked(model: object) -> nn.Module:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"make_model() must return an nn.Module, not {type(model).__name__}")
+    if not any(parameter.requires_grad for parameter in model.parameters()):
+        raise ValueError("make_model() returned a model with nothing to train; unfreeze a layer")
+    return model

@@ -1,0 +1,137 @@
+"""What a model is trained to do. Whichever it is, the trained model predicts the labels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from augforest.training.feed import Augment, Feed
+from augforest.training.probe import Probed
+from augforest.training.samples import Samples
+from augforest.training.tasks import Task, as_rows
+
+ObjectiveName: TypeAlias = Literal["supervised", "contrastive", "semi_supervised"]
+Batches: TypeAlias = Iterator[tuple[Any, Tensor]]
+
+LABEL_SMOOTHING = 0.1
+CONTRASTIVE_TEMPERATURE = 0.2
+UNLABELED_FOR_EACH_LABELED = 2
+UDA_TEMPERATURE = 0.4
+UDA_CONFIDENCE = 0.8
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Supervised learning, which the other objectives depart from."""
+
+    name: ClassVar[ObjectiveName] = "supervised"
+    # Whether training without any augmentation would defeat the objective.
+    needs_augmentation: ClassVar[bool] = False
+
+    unlabeled: Samples | None = None
+
+    def extend(self, model: nn.Module, task: Task, output: object, count: int) -> nn.Module:
+        """The model to train, given what the user's model returned for `count` samples."""
+        task.predictions(output, count)
+        return model
+
+    def users_part(self, model: nn.Module) -> nn.Module:
+        return model
+
+    def epoch_of(self, samples: Samples) -> Samples:
+        return samples
+
+    def batches(
+        self, feed: Feed, samples: Samples, augment: Augment, order: torch.Generator
+    ) -> Batches:
+        for part in feed.endless(samples, order):
+            yield feed.view(part, augment), feed.labels(part)
+
+    def loss(self, model: nn.Module, task: Task, inputs: Any, targets: Tensor) -> Tensor:
+        return task.loss(task.predictions(model(inputs), len(targets)), targets, LABEL_SMOOTHING)
+
+    def finish(self, model: nn.Module, task: Task, feed: Feed, samples: Samples) -> None:
+        """Whatever else the trained model needs before it can predict."""
+
+
+class Contrastive(Objective):
+    """InfoNCE on two views. Equal views would ace that loss, so a linear probe is scored."""
+
+    name = "contrastive"
+    needs_augmentation = True
+
+    def extend(self, model: nn.Module, task: Task, output: object, count: int) -> nn.Module:
+        return Probed(model, as_rows(output, count).shape[1], task.width)
+
+    def users_part(self, model: Any) -> nn.Module:
+        return model.encoder
+
+    def epoch_of(self, samples: Samples) -> Samples:
+        return self.unlabeled or samples
+
+    def batches(
+        self, feed: Feed, samples: Samples, augment: Augment, order: torch.Generator
+    ) -> Batches:
+        for part in feed.endless(self.epoch_of(samples), order):
+            yield (feed.view(part, augment), feed.view(part, augment)), feed.labels(part)
+
+    def loss(self, model: Any, task: Task, inputs: Any, targets: Tensor) -> Tensor:
+        return info_nce(*map(model.project, inputs))
+
+    def finish(self, model: Any, task: Task, feed: Feed, samples: Samples) -> None:
+        with torch.no_grad():
+            features = torch.cat([model.features(inputs) for inputs, _ in feed.once(samples)])
+        model.fit_probe(features, feed.labels(samples), task.on(feed.device))
+
+
+class SemiSupervised(Objective):
+    """UDA: an augmented unlabeled sample must get the prediction that the clean one gets."""
+
+    name = "semi_supervised"
+
+    def batches(
+        self, feed: Feed, samples: Samples, augment: Augment, order: torch.Generator
+    ) -> Batches:
+        assert self.unlabeled is not None
+        size = UNLABELED_FOR_EACH_LABELED * feed.batch_size
+        others = replace(feed, batch_size=size, on_batch=bool).endless(self.unlabeled, order)
+        labeled = super().batches(feed, samples, augment, order)
+        for (inputs, labels), other in zip(labeled, others, strict=True):
+            yield (inputs, feed.view(other), feed.view(other, augment)), labels
+
+    def loss(self, model: nn.Module, task: Task, inputs: Any, targets: Tensor) -> Tensor:
+        labeled, clean, augmented = inputs
+        # Autocast caches the weights that it casts, so a pass without gradients must come last.
+        student = model(augmented)
+        supervised = super().loss(model, task, labeled, targets)
+        with torch.no_grad():
+            teacher = model(clean)
+        pair = (task.predictions(output, len(output)) for output in (student, teacher))
+        return supervised + consistency(task, *pair)
+
+
+OBJECTIVES = {kind.name: kind for kind in (Objective, Contrastive, SemiSupervised)}
+
+
+def info_nce(first: Tensor, second: Tensor) -> Tensor:
+    """Each of the 2N views must pick out its sample's other view from the other 2N - 1."""
+    views = F.normalize(torch.cat([first, second]).float())
+    likeness = (views @ views.T).float().fill_diagonal_(-torch.inf) / CONTRASTIVE_TEMPERATURE
+    return F.cross_entropy(likeness, torch.arange(len(views), device=views.device).roll(len(first)))
+
+
+def consistency(task: Task, student: Tensor, teacher: Tensor) -> Tensor:
+    """The cross-entropy to the teacher's sharpened prediction, where the teacher is confident."""
+    if task.name == "regression":
+        return F.mse_loss(student, teacher)
+    sharpened = teacher / UDA_TEMPERATURE
+    if task.name == "classes":
+        losses = F.cross_entropy(student, sharpened.softmax(1), reduction="none")
+        confidence = teacher.softmax(1).amax(1)
+    else:
+        losses = F.binary_cross_entropy_with_logits(student, sharpened.sigmoid(), reduction="none")
+        confidence = teacher.abs().sigmoid()
+    return (losses * (confidence > UDA_CONFIDENCE)).mean()

@@ -1,0 +1,81 @@
+"""Published image policies, as trees. None of them was learned by this library."""
+
+from torchvision.transforms import v2
+
+from augforest.policy.node import ANY_OF, Magnitude, Node, one_of, sequence
+from augforest_vision.transform import TreeTransform
+
+_ENHANCEMENTS = ("brightness", "color", "contrast", "sharpness")
+
+
+def flip_and_crop() -> TreeTransform:
+    """A horizontal flip, then a crop from a black border of an eighth of the side."""
+    return TreeTransform(
+        sequence(Node("horizontal_flip", p=0.5), Node("translate", (-0.125, 0.125)))
+    )
+
+
+def rand_augment() -> TreeTransform:
+    """RandAugment (Cubuk et al., 2020) with torchvision's defaults: two ops, at 9 of 30."""
+    draw = _any_of(_autoaugment_magnitudes(9 / 30))
+    return TreeTransform(sequence(draw, draw), interpolation="nearest")
+
+
+def trivial_augment(side: int = 32) -> TreeTransform:
+    """The wide TrivialAugment (Müller and Hutter, 2021). It shifts by up to 32 px of `side`."""
+    shift = min(1, 32 / side)
+    sizes = _magnitudes((-0.99, 0.99), (-shift, shift), (-135, 135), (-0.99, 0.99), (2, 8), (0, 1))
+    return TreeTransform(_any_of(sizes), interpolation="nearest")
+
+
+def auto_augment(dataset: str = "cifar10") -> TreeTransform:
+    """AutoAugment (Cubuk et al., 2019) for `"cifar10"`, `"imagenet"` or `"svhn"`."""
+    names = {op.replace("_", ""): op for op in [*_autoaugment_magnitudes(0), "invert"]}
+
+    def node(name: str, p: float, level: int | None) -> Node:
+        op = names[name.lower()]
+        return Node(op, _autoaugment_magnitudes((level or 0) / 9).get(op), p)
+
+    published = v2.AutoAugment(v2.AutoAugmentPolicy(dataset))._policies
+    pairs = (sequence(node(*first), node(*second)) for first, second in published)
+    return TreeTransform(one_of(*pairs), interpolation="nearest")
+
+
+def simclr(strength: float = 0.5, *, blur: bool = True) -> TreeTransform:
+    """SimCLR (Chen et al., 2020). It has strength 1 on ImageNet, and no blur on CIFAR-10."""
+    steps = [
+        Node("random_resized_crop", (0, 0.92)),
+        Node("horizontal_flip", p=0.5),
+        Node("color_distortion", strength, p=0.8),
+        Node("grayscale", p=0.2),
+    ]
+    return TreeTransform(sequence(*steps, *[Node("gaussian_blur", (0.1, 2), p=0.5)] * blur))
+
+
+def _autoaugment_magnitudes(level: float) -> dict[str, Magnitude]:
+    bits = round(8 - 4 * level)
+    return _magnitudes(0.3 * level, 150 / 331 * level, 30 * level, 0.9 * level, bits, 1 - level)
+
+
+def _magnitudes(
+    slope: Magnitude,
+    shift: Magnitude,
+    degrees: Magnitude,
+    factor: Magnitude,
+    bits: Magnitude,
+    threshold: Magnitude,
+) -> dict[str, Magnitude]:
+    """The 14 ops that RandAugment and TrivialAugment draw from."""
+    return {
+        **dict.fromkeys(["identity", "autocontrast", "equalize"]),
+        **dict.fromkeys(["shear_x", "shear_y"], slope),
+        **dict.fromkeys(["translate_x", "translate_y"], shift),
+        **dict.fromkeys(_ENHANCEMENTS, factor),
+        "rotate": degrees,
+        "posterize": bits,
+        "solarize": threshold,
+    }
+
+
+def _any_of(magnitudes: dict[str, Magnitude]) -> Node:
+    return Node(ANY_OF, choices=[Node(op, size) for op, size in magnitudes.items()])

@@ -1,0 +1,100 @@
+import math
+
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+from torch import nn
+from torch_geometric.loader import DataLoader
+
+import augforest
+from augforest import Node
+from augforest.training import objectives, probe
+from augforest.training.tasks import Task
+from augforest_graph import GIN
+from augforest_graph.presets import graphcl
+from augforest_vision import TreeTransform
+from tests.graph.test_fit import rings
+from tests.search.toy import QUICK, bars, fit, linear
+
+FLIP = TreeTransform(Node("horizontal_flip", p=0.5))
+
+
+def test_info_nce_is_its_definition():
+    first, second = torch.randn(2, 5, 3)
+    views, total = [*first, *second], 0
+    for i, view in enumerate(views):
+        odds = [
+            math.exp(torch.cosine_similarity(view, other, 0) / objectives.CONTRASTIVE_TEMPERATURE)
+            for other in views
+        ]
+        total -= math.log(odds[(i + 5) % 10] / (sum(odds) - odds[i]))
+    assert objectives.info_nce(first, second).item() == pytest.approx(total / 10, 1e-4)
+
+
+def test_the_probe_is_scikit_learns_logistic_regression():
+    labels = torch.randint(3, (200, 1))
+    features = torch.randn(200, 4) * torch.tensor([1, 5, 0.1, 1]) + labels + 7
+    model = probe.Probed(nn.Identity(), 4, 3)
+    model.fit_probe(features, labels, Task.of(labels))
+    standard = StandardScaler().fit_transform(features)
+    reference = LogisticRegression(C=1 / (2 * 200 * probe._PROBE_PENALTY), tol=1e-8)
+    expected = reference.fit(standard, labels[:, 0]).predict_proba(standard)
+    assert model(features).softmax(1).numpy() == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["classes", "multilabel"])
+def test_consistency_pulls_only_where_the_teacher_is_confident(name):
+    teacher = torch.tensor([[4.0, -4.0], [0.3, -0.3]])
+    student = torch.zeros(2, 2, requires_grad=True)
+    objectives.consistency(Task(name, 2), student, teacher).backward()
+    assert student.grad.sign().tolist() == [[-1, 1], [0, 0]]
+
+
+def encoder():
+    return nn.Sequential(linear(32), nn.ReLU(), nn.Linear(32, 4))
+
+
+@pytest.mark.parametrize("search", ["race", "retrain"])
+def test_a_contrastive_search_never_makes_the_views_equal(search):
+    """Nothing here helps, and equal views have the lowest InfoNCE."""
+    options = {"objective": "contrastive", "search": search, "max_depth": 1}
+    policy = fit(encoder, bars(64, 0), ops=["vertical_flip"], **options)
+    first, second = augforest.TwoViews(policy)(torch.stack([x for x, _ in bars(32, 2)]))
+    assert policy.root.op == "vertical_flip"
+    assert not torch.equal(first, second)
+
+
+def test_a_contrastive_search_finds_the_invariance_that_the_probe_needs():
+    data = {"train": bars(64, 0, 0), "val": bars(200, 1), "unlabeled": bars(256, 2)}
+    policy = fit(encoder, **data, objective="contrastive", epochs=20, max_depth=2)
+    assert policy.root.op == "horizontal_flip"
+
+
+def test_unlabeled_samples_teach_what_the_labeled_ones_lack():
+    """One labeled sample of each class, with much noise to memorise."""
+    unlabeled = [image for image, _ in bars(400, 2)]
+    options = {**QUICK, "epochs": 200, "seeds": 2}
+    data = (linear, {"flip": FLIP}, bars(8, 0, 0), bars(400, 1))
+    alone = augforest.compare(*data, **options)
+    helped = augforest.compare(*data, objective="semi_supervised", unlabeled=unlabeled, **options)
+    assert helped.mean("flip").mean > alone.mean("flip").mean + 1
+
+
+@pytest.mark.parametrize("objective", ["contrastive", "semi_supervised"])
+def test_unlabeled_graphs_need_no_y_and_their_labels_are_never_read(objective):
+    labeled = rings(40, lambda kind: torch.tensor([kind]))
+    bare = [graph.clone() for graph in labeled]
+    for graph in bare:
+        del graph.y
+    train, options = rings(30), {"objective": objective, "ops": ["drop_nodes"], "epochs": 2}
+    first, second = (fit(lambda: GIN(3, 3), train, unlabeled=u, **options) for u in (labeled, bare))
+    assert first.report.steps == second.report.steps
+    assert first.provenance["objective"] == objective
+
+
+def test_two_views_of_graphs_pass_through_a_pyg_loader():
+    two_views = augforest.TwoViews(graphcl())
+    first, second = next(iter(DataLoader([two_views(graph) for graph in rings(20)], 20)))
+    assert torch.equal(first.y, second.y)
+    assert not torch.equal(first.x, second.x)
