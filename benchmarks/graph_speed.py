@@ -17,10 +17,10 @@ from torch_geometric.utils import to_undirected
 from augforest import Node
 from augforest_graph import TreeTransform
 from augforest_graph.ops import OPS
+from augforest_graph.presets import graphcl
 from benchmarks.peers import with_pyg
 from benchmarks.timing import seconds_per_call
 from benchmarks.trees import random_tree
-from examples.fit_graphs import GRAPHCL
 from examples.graph_data import read_tu
 
 BATCH_SIZE = 128
@@ -31,7 +31,7 @@ def against_pyg(path, rounds):
     graphs = random.sample(read_tu(path), 2 * BATCH_SIZE)
     groups = [graphs[:BATCH_SIZE], graphs[BATCH_SIZE:]]
     collated = [(group, Batch.from_data_list(group)) for group in groups]
-    roots = {name: Node(name, 0.2) for name in OPS} | {"GraphCL": GRAPHCL}
+    roots = {name: Node(name, 0.2) for name in OPS} | {"GraphCL": graphcl().root}
     roots |= {f"random {seed}": random_tree(seed, list(OPS.values())) for seed in (1, 2, 3)}
     print(f"\n{path.stem}, in microseconds a graph\n")
     print(f"| Tree | PyG | One `Data` | Ratio | `Batch` of {BATCH_SIZE} | Ratio |")

@@ -52,7 +52,7 @@ def measure(folder, make_model, train, val, test, controls, seed, repeats, searc
         name: records.fitted(folder / s, make_model, train, val, search=s, seed=seed, **options)
         for name, s in searches.items()
     }
-    scores, seconds = records.compared(
+    return records.compared(
         folder / "trainings",
         make_model,
         {"none": None, **controls, **learned},
@@ -61,8 +61,6 @@ def measure(folder, make_model, train, val, test, controls, seed, repeats, searc
         seeds=range(seed * repeats, (seed + 1) * repeats),
         **options,
     )
-    search_seconds = learned["learned"].provenance["seconds"]
-    return {"scores": scores, "cost": search_seconds and search_seconds / seconds["none"]}
 
 
 def image_run(args, path, seed, folder):
@@ -97,15 +95,12 @@ def graph_run(args, graphs, fold, folder):
     )
 
 
-def summarise(runs):
+def summarise(scores):
     """A column of the table, and the learned policy's gains over the best fixed one."""
-    scores = [run["scores"] for run in runs]
     fixed = [name for name in scores[0] if name not in NOT_FIXED]
     best = max(fixed, key=lambda name: np.mean([run[name] for run in scores]))
     gains = records.gains(scores, "learned", best)
     cells = records.score_cells(scores, []) | {"learned minus best fixed": records.cell(gains, "+")}
-    if costs := [run["cost"] for run in runs if run["cost"]]:
-        cells["cost in trainings, mean (most)"] = f"{np.mean(costs):.1f} ({max(costs):.1f})"
     return cells, gains
 
 

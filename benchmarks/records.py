@@ -6,8 +6,6 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 import augforest
 from augforest.search.comparison import Interval
 
@@ -45,12 +43,11 @@ def each_run(folder, name, count, run):
 
 
 def fitted(stem, *arguments, **options):
-    """`fit_tree`, once. The policy is read back from its file, with the seconds that it took."""
+    """`fit_tree`, once. The policy is read back from its file, with the epochs that it trained."""
     path = stem.with_suffix(".json")
     if not path.exists():
-        resumed = stem.exists()
         policy = augforest.fit_tree(*arguments, checkpoint=stem, progress=False, **options)
-        policy.provenance["seconds"] = None if resumed else policy.report.seconds
+        policy.provenance["epochs_trained"] = policy.report.epochs_trained
         policy.save(path)
         stem.with_suffix(".txt").write_text(f"{policy}\n{policy.report}\n")
         shutil.rmtree(stem)
@@ -58,10 +55,9 @@ def fitted(stem, *arguments, **options):
 
 
 def compared(folder, *arguments, **options):
-    """`compare`, as each policy's mean score and mean seconds."""
+    """`compare`, as each policy's mean score."""
     result = augforest.compare(*arguments, checkpoint=folder, progress=False, **options)
-    scores = {name: float(np.mean(values)) for name, values in result.scores.items()}
-    return scores, {name: float(np.mean(values)) for name, values in result.seconds.items()}
+    return {name: result.mean(name).mean for name in result.scores}
 
 
 def cell(values, sign=""):

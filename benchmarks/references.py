@@ -28,13 +28,14 @@ def run(path, seed, folder):
         for name, search in SEARCHES.items()
     }
     seeds = range(seed * REPEATS, (seed + 1) * REPEATS)
-    scores, _ = records.compared(
+    scores = records.compared(
         folder / "trainings",
         *(make_model, {"none": None, **policies}, train, test),
         seeds=seeds,
         **SETTINGS,
     )
-    return {"scores": scores, "seconds": {n: p.provenance["seconds"] for n, p in policies.items()}}
+    epochs = {name: policy.provenance["epochs_trained"] for name, policy in policies.items()}
+    return {"scores": scores, "epochs": epochs}
 
 
 def main():
@@ -45,8 +46,8 @@ def main():
         runs = records.each_run(args.out, name, args.seeds, partial(run, path))
         columns[name] = records.score_cells([r["scores"] for r in runs], ["retrain", "exhaustive"])
         for search in SEARCHES:
-            if seconds := [r["seconds"][search] for r in runs if r["seconds"][search]]:
-                columns[name][f"seconds, {search}"] = f"{np.mean(seconds):.0f}"
+            trainings = np.mean([r["epochs"][search] for r in runs]) / SETTINGS["epochs"]
+            columns[name][f"trainings, {search}"] = f"{trainings:.1f}"
     records.print_table(columns)
 
 

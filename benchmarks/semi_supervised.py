@@ -23,9 +23,9 @@ def run(path, seed, folder):
     )
     shared = {"train": train, "test": test, "seeds": [seed], "epochs": EPOCHS}
     policies = {"RandAugment": presets.rand_augment(), "learned": learned}
-    with_uda, _ = records.compared(folder / "uda", make_model, policies, **shared, **uda)
+    with_uda = records.compared(folder / "uda", make_model, policies, **shared, **uda)
     policies = {f"{name}, labels only": policy for name, policy in policies.items()}
-    labels_only, _ = records.compared(folder / "labels", make_model, policies, **shared)
+    labels_only = records.compared(folder / "labels", make_model, policies, **shared)
     return labels_only | with_uda
 
 

@@ -4,25 +4,12 @@ import random
 from pathlib import Path
 
 import augforest
-from augforest import Node, sequence
+from augforest import Node
+from augforest_vision import presets
 from augforest_vision.ops import OPS
 
 # No peer can pair single images.
 SHARED_OPS = sorted(set(OPS) - {"sample_pairing"})
-
-
-def autoaugment_family(slope, shift, degrees, factor, bits, threshold):
-    """The 14 ops that RandAugment and TrivialAugment draw from."""
-    sizes = {
-        **dict.fromkeys(["identity", "autocontrast", "equalize"]),
-        **dict.fromkeys(["shear_x", "shear_y"], slope),
-        **dict.fromkeys(["translate_x", "translate_y"], shift),
-        **dict.fromkeys(["brightness", "color", "contrast", "sharpness"], factor),
-        "rotate": degrees,
-        "posterize": bits,
-        "solarize": threshold,
-    }
-    return Node("any_of", choices=[Node(op, size) for op, size in sizes.items()])
 
 
 def random_tree(seed, ops=None, depth=3):
@@ -41,22 +28,11 @@ def random_tree(seed, ops=None, depth=3):
 
 def all_trees():
     learned = sorted((Path(__file__).parent / "policies").glob("*.json"))
-    randaugment = autoaugment_family(0.09, 0.136, 9, 0.27, 7, 0.7)
     return {
         **{f"learned, {path.stem}": augforest.load(path).root for path in learned},
-        "flip and crop": sequence(
-            Node("horizontal_flip", p=0.5), Node("translate", (-0.125, 0.125))
-        ),
-        "TrivialAugment": autoaugment_family(
-            (-0.99, 0.99), (-0.5, 0.5), (-135, 135), (-0.99, 0.99), (2, 8), (0, 1)
-        ),
-        "RandAugment": sequence(randaugment, randaugment),
-        "SimCLR": sequence(
-            Node("random_resized_crop", (0, 0.92)),
-            Node("horizontal_flip", p=0.5),
-            Node("color_distortion", 0.5, p=0.8),
-            Node("grayscale", p=0.2),
-            Node("gaussian_blur", (0.1, 2), p=0.5),
-        ),
+        "flip and crop": presets.flip_and_crop().root,
+        "TrivialAugment": presets.trivial_augment(side=64).root,
+        "RandAugment": presets.rand_augment().root,
+        "SimCLR": presets.simclr().root,
         **{f"random {seed}": random_tree(seed) for seed in (1, 2, 3)},
     }

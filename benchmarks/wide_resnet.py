@@ -97,6 +97,7 @@ def main():
         "flip and crop": sequence(flip, crop),
         "flip, crop, TrivialAugment": sequence(flip, crop, trees.all_trees()["TrivialAugment"]),
     }
+    policies = {name: TreeTransform(root) for name, root in roots.items()}
     for search in ("race", "paper"):
         policy = augforest.fit_tree(
             WideResNet,
@@ -109,15 +110,14 @@ def main():
             progress=False,
         )
         print(policy, policy.report, sep="\n", flush=True)
-        roots[f"search={search}"] = policy.root
+        policies[f"search={search}"] = policy
 
     torch.backends.cudnn.benchmark = True
     for seed in range(args.seeds):
         known = {}  # A search may return a tree that is in the list already.
-        for name, root in roots.items():
-            started = time.perf_counter()
+        for name, policy in policies.items():
+            root, started = str(policy), time.perf_counter()
             if root not in known:
-                policy = TreeTransform(root)
                 known[root] = trained_accuracy(policy, train, test, args.epochs, seed, args.device)
             seconds = time.perf_counter() - started
             print(f"seed {seed}, {name}: {known[root]:.2f}% ({seconds:.0f} s)", flush=True)

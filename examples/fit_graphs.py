@@ -15,16 +15,10 @@ from sklearn.model_selection import StratifiedKFold
 from torch_geometric.loader import DataLoader
 
 import augforest
-from augforest import Node
 from augforest.training.metrics import mean_auroc
-from augforest_graph import GIN, TreeTransform
+from augforest_graph import GIN
+from augforest_graph.presets import graphcl
 from examples.graph_data import read_moleculenet, read_tu
-
-# One of GraphCL's four ops for each graph, at its default ratio.
-GRAPHCL = Node(
-    "any_of",
-    choices=[Node(op, 0.2) for op in ("drop_nodes", "permute_edges", "subgraph", "mask_nodes")],
-)
 
 
 def loss_of(logits, y):
@@ -75,7 +69,7 @@ def run(train_set, test_set, fold, args):
     print(policy)
     path = args.out / f"{args.path.name.partition('.')[0]}-{fold}.json"
     policy.save(path)
-    policies = {"none": None, "GraphCL": TreeTransform(GRAPHCL), "learned": augforest.load(path)}
+    policies = {"none": None, "GraphCL": graphcl(), "learned": augforest.load(path)}
     return {
         name: score(train(make_model, train_set, policy, fold, args), test_set)
         for name, policy in policies.items()

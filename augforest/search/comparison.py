@@ -158,9 +158,13 @@ def compare(
         for name, augment in named.items()
     ]
     identity = fingerprint(rig, scorer, 0, epochs=epochs, search="compare")
-    with opened(checkpoint, identity) as finished, Progress("compare", progress) as bar:
+    with (
+        opened(checkpoint, identity) as finished,
+        Progress("compare", progress) as bar,
+        Dispatcher(rig, finished, bar, n_jobs) as dispatcher,
+    ):
         bar.expect(*(len({t.key for t in trials}) * count for count in rig.batch_counts(trials[0])))
-        outcomes = Dispatcher(rig, finished, bar, n_jobs).run(trials)
+        outcomes = dispatcher.run(trials)
 
     losses = [scorer(outcome.predictions[0]).loss for outcome in outcomes]
     scores = [math.nan if math.isinf(loss) else -loss for loss in losses]

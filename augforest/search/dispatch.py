@@ -6,7 +6,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
 import cloudpickle
@@ -23,10 +23,13 @@ from augforest.search.trials import Outcome, OutOfTime, Rig, Trial, Weights
 _unpacked: dict[str, Rig] = {}
 
 
-class Dispatcher:
+class Dispatcher(ExitStack):
+    """A context manager, which keeps its workers from the first wave until it exits."""
+
     def __init__(
         self, rig: Rig, checkpoint: Checkpoint, progress: Progress, n_jobs: int | None
     ) -> None:
+        super().__init__()
         self.rig = rig
         self.checkpoint = checkpoint
         self.progress = progress
@@ -68,10 +71,10 @@ class Dispatcher:
             joblib.delayed(_work)(self._token, self._packed_rig, trial, start, slot)
             for slot, (trial, start) in enumerate(zip(trials, starts, strict=True))
         ]
-        timeout = None if math.isinf(seconds_left) else seconds_left
         try:
             with _sleeping_threads():
-                outcomes = joblib.Parallel(self._workers, batch_size=1, timeout=timeout)(calls)
+                self._pool.timeout = None if math.isinf(seconds_left) else seconds_left
+                outcomes = self._pool(calls)
         except (TimeoutError, multiprocessing.TimeoutError):
             if time.time() < self.rig.deadline:
                 raise
@@ -82,6 +85,10 @@ class Dispatcher:
                 self.progress.finish(*self.rig.batch_counts(trial))
         if any(outcome is None for outcome in outcomes):
             raise OutOfTime
+
+    @cached_property
+    def _pool(self) -> joblib.Parallel:
+        return self.enter_context(joblib.Parallel(self._workers, batch_size=1))
 
     @cached_property
     def _packed_rig(self) -> NDArray[np.uint8]:

@@ -151,8 +151,12 @@ def fit_tree(
     settings = {"search": search, "max_depth": max_depth, "epochs": epochs}
     identity = fingerprint(rig, scorer, seed, ops=key_of(ops is None, options), **settings)
 
-    with opened(checkpoint, identity) as finished, Progress("fit_tree", progress) as bar:
-        bench = Workbench(Dispatcher(rig, finished, bar, n_jobs), scorer, epochs, seed)
+    with (
+        opened(checkpoint, identity) as finished,
+        Progress("fit_tree", progress) as bar,
+        Dispatcher(rig, finished, bar, n_jobs) as dispatcher,
+    ):
+        bench = Workbench(dispatcher, scorer, epochs, seed)
         findings = searches[search](bench, options, max_depth)
 
     policy = findings.policy

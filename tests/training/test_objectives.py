@@ -8,16 +8,12 @@ from torch import nn
 from torch_geometric.loader import DataLoader
 
 import augforest
-from augforest import Node
 from augforest.training import objectives, probe
 from augforest.training.tasks import Task
 from augforest_graph import GIN
 from augforest_graph.presets import graphcl
-from augforest_vision import TreeTransform
 from tests.graph.test_fit import rings
 from tests.search.toy import QUICK, bars, fit, linear
-
-FLIP = TreeTransform(Node("horizontal_flip", p=0.5))
 
 
 def test_info_nce_is_its_definition():
@@ -72,13 +68,21 @@ def test_a_contrastive_search_finds_the_invariance_that_the_probe_needs():
 
 
 def test_unlabeled_samples_teach_what_the_labeled_ones_lack():
-    """One labeled sample of each class, with much noise to memorise."""
-    unlabeled = [image for image, _ in bars(400, 2)]
-    options = {**QUICK, "epochs": 200, "seeds": 2}
-    data = (linear, {"flip": FLIP}, bars(8, 0, 0), bars(400, 1))
-    alone = augforest.compare(*data, **options)
-    helped = augforest.compare(*data, objective="semi_supervised", unlabeled=unlabeled, **options)
-    assert helped.mean("flip").mean > alone.mean("flip").mean + 1
+    """A second cue sits on the right, but only in unlabeled images. The policy hides the first."""
+
+    def both_cues(count, seed):
+        return [((x.maximum(x.flip(2)) > 0.5).float(), y) for x, y in bars(count, seed, 0)]
+
+    def hide_the_left(image):
+        return image.index_fill(2, torch.arange(4), 0) if torch.rand(()) < 0.5 else image
+
+    train = [(x.index_fill(2, torch.arange(4, 8), 0), y) for x, y in both_cues(64, 0)]
+    test = [(x.index_fill(2, torch.arange(4), 0), y) for x, y in both_cues(200, 1)]
+    data, options = (linear, {"hide": hide_the_left}, train, test), {**QUICK, "epochs": 60}
+    alone = augforest.compare(*data, seeds=1, **options)
+    options |= {"objective": "semi_supervised", "unlabeled": [x for x, _ in both_cues(200, 2)]}
+    helped = augforest.compare(*data, seeds=1, **options)
+    assert alone.mean("hide").mean < 50 < 80 < helped.mean("hide").mean
 
 
 @pytest.mark.parametrize("objective", ["contrastive", "semi_supervised"])
