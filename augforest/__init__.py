@@ -7,13 +7,19 @@ from augforest.policy.node import Node, sequence
 from augforest.policy.views import TwoViews
 
 if TYPE_CHECKING:
+    from augforest.forest.fit import fit_forest
     from augforest.policy.loading import load
     from augforest.search.comparison import compare
     from augforest.search.fit import fit_tree
 else:
     __getattr__ = lazy_attributes(
         __name__,
-        {"compare": "search.comparison", "fit_tree": "search.fit", "load": "policy.loading"},
+        {
+            "compare": "search.comparison",
+            "fit_forest": "forest.fit",
+            "fit_tree": "search.fit",
+            "load": "policy.loading",
+        },
     )
 
-__all__ = ["Node", "TwoViews", "compare", "fit_tree", "load", "sequence"]
+__all__ = ["Node", "TwoViews", "compare", "fit_forest", "fit_tree", "load", "sequence"]

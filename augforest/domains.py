@@ -12,6 +12,8 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
+from augforest.policy.forest import ForestPolicy
+from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
 from augforest.policy.tree import TreePolicy
@@ -51,6 +53,10 @@ class Domain(Protocol):
     @property
     def hints(self) -> Hints: ...
 
+    @property
+    def groupers(self) -> Mapping[str, type[Grouper]]:
+        """The built-in groupers, by name."""
+
     def fixed_policies(self, item: Any, objective: str) -> Mapping[str, TreePolicy[Any]]:
         """The policies that users have for nothing, by name, for inputs like this one."""
 
@@ -77,6 +83,9 @@ class Domain(Protocol):
 
     def transform(self, root: Node, **settings: Any) -> TreePolicy[Any]:
         """The callable policy for a tree."""
+
+    def forest(self, *arguments: Any, **options: Any) -> ForestPolicy[Any]:
+        """The callable policy for the arguments of `ForestPolicy`."""
 
 
 @cache

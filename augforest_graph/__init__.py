@@ -6,6 +6,8 @@ from augforest._lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from augforest_graph.custom import register_op
+    from augforest_graph.forest import ForestTransform
+    from augforest_graph.groupers import SizeAndDegree
     from augforest_graph.models import GIN
     from augforest_graph.proteins.dataset import ProteinDataset
     from augforest_graph.transform import TreeTransform
@@ -16,9 +18,18 @@ else:
         {
             "GIN": "models",
             "ProteinDataset": "proteins.dataset",
+            "ForestTransform": "forest",
+            "SizeAndDegree": "groupers",
             "TreeTransform": "transform",
             "register_op": "custom",
         },
     )
 
-__all__ = ["GIN", "ProteinDataset", "TreeTransform", "register_op"]
+__all__ = [
+    "GIN",
+    "ForestTransform",
+    "ProteinDataset",
+    "SizeAndDegree",
+    "TreeTransform",
+    "register_op",
+]

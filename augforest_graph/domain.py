@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from augforest.domains import Hints
+from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
 
 if TYPE_CHECKING:
     from augforest.domains import Domain
+    from augforest_graph.forest import ForestTransform
     from augforest_graph.transform import TreeTransform
 
 PAPER_OPS = ("drop_nodes", "permute_edges", "subgraph", "mask_nodes")
@@ -29,6 +31,12 @@ class Graphs:
         from augforest_graph.ops import OPS
 
         return OPS
+
+    @property
+    def groupers(self) -> dict[str, type[Grouper]]:
+        from augforest_graph.groupers import SizeAndDegree
+
+        return {SizeAndDegree.name: SizeAndDegree}
 
     def fixed_policies(self, item: Any, objective: str) -> dict[str, "TreeTransform"]:
         from augforest_graph import presets
@@ -82,6 +90,11 @@ class Graphs:
         from augforest_graph.transform import TreeTransform
 
         return TreeTransform(root, **settings)
+
+    def forest(self, *arguments: Any, **options: Any) -> "ForestTransform":
+        from augforest_graph.forest import ForestTransform
+
+        return ForestTransform(*arguments, **options)
 
 
 GRAPHS: "Domain" = Graphs()

@@ -10,6 +10,7 @@ from torch_geometric.transforms import BaseTransform
 
 from augforest.policy.node import Node
 from augforest.policy.ops import Op, UserFunction
+from augforest.policy.paths import Group
 from augforest.policy.tree import TreePolicy
 from augforest_graph.ops import FEATURE_FAMILIES, OPS
 from augforest_graph.roles import check_roles
@@ -58,26 +59,41 @@ class TreeTransform(TreePolicy[Op], BaseTransform):
         return self.forward(data)  # It makes the shallow copy that the base class would.
 
     def forward(self, data: Any) -> Any:
-        if not isinstance(data, Data | HeteroData):
-            raise TypeError(
-                f"expected a PyG Data, HeteroData or Batch, not {type(data).__name__}; "
-                "collate a list with Batch.from_data_list"
-            )
-        roles = self._roles if self._structural else None
-        draft = Draft(data.__copy__(), roles)
-        graphs = draft.union.graphs
-        if graphs == 1:
-            for op, arguments in self._sampler.one(self._uniforms.one()):
-                if isinstance(op.function, UserFunction):
-                    op.function(draft, [0], *([size] for size in arguments))
-                else:
-                    op.function(draft.union, np.array(arguments[:1]), int(arguments[1] * _SEEDS))
-            return draft.close()
-        for groups in self._sampler.many(self._uniforms.many(graphs)):
-            for op, rows, columns in groups:
-                if isinstance(op.function, UserFunction):
-                    op.function(draft, rows, *columns)
-                else:
-                    magnitudes = np.bincount(rows, columns[0], graphs)  # 0 for the other graphs
-                    op.function(draft.union, magnitudes, int(columns[1][0] * _SEEDS))
+        return self.finish(open_draft(data, self.needed_roles))
+
+    @property
+    def needed_roles(self) -> dict[str, str] | None:
+        """`None` if no op moves any attribute."""
+        return self._roles if self._structural else None
+
+    def finish(self, draft: Draft) -> Any:
+        """Augment the graphs of a draft, and close it."""
+        if draft.union.graphs != 1:
+            return apply_levels(draft, self._sampler.many(self._uniforms.many(draft.union.graphs)))
+        for op, arguments in self._sampler.one(self._uniforms.one()):
+            if isinstance(op.function, UserFunction):
+                op.function(draft, [0], *([size] for size in arguments))
+            else:
+                op.function(draft.union, np.array(arguments[:1]), int(arguments[1] * _SEEDS))
         return draft.close()
+
+
+def open_draft(data: Any, roles: dict[str, str] | None) -> Draft:
+    if not isinstance(data, Data | HeteroData):
+        raise TypeError(
+            f"expected a PyG Data, HeteroData or Batch, not {type(data).__name__}; "
+            "collate a list with Batch.from_data_list"
+        )
+    return Draft(data.__copy__(), roles)
+
+
+def apply_levels(draft: Draft, levels: list[list[Group[Op]]]) -> Any:
+    graphs = draft.union.graphs
+    for groups in levels:
+        for op, rows, columns in groups:
+            if isinstance(op.function, UserFunction):
+                op.function(draft, rows, *columns)
+            else:
+                magnitudes = np.bincount(rows, columns[0], graphs)  # 0 for the other graphs
+                op.function(draft.union, magnitudes, int(columns[1][0] * _SEEDS))
+    return draft.close()

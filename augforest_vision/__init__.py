@@ -6,9 +6,19 @@ from augforest._lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from augforest_vision.custom import register_op
+    from augforest_vision.forest import ForestTransform
+    from augforest_vision.groupers import ColourOrGrey
     from augforest_vision.transform import TreeTransform
 else:
     # The core imports this package to recognise samples; other domains must not pay for that.
-    __getattr__ = lazy_attributes(__name__, {"TreeTransform": "transform", "register_op": "custom"})
+    __getattr__ = lazy_attributes(
+        __name__,
+        {
+            "ForestTransform": "forest",
+            "ColourOrGrey": "groupers",
+            "TreeTransform": "transform",
+            "register_op": "custom",
+        },
+    )
 
-__all__ = ["TreeTransform", "register_op"]
+__all__ = ["ColourOrGrey", "ForestTransform", "TreeTransform", "register_op"]

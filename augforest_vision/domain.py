@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from augforest.domains import Hints
+from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
 from augforest_vision import checks
@@ -16,6 +17,7 @@ from augforest_vision.ops import OPS
 
 if TYPE_CHECKING:
     from augforest.domains import Domain
+    from augforest_vision.forest import ForestTransform
     from augforest_vision.transform import TreeTransform
 
 
@@ -49,6 +51,12 @@ class Vision:
         blends=[{"tone", "colour"}, {"tone", "colour", "texture", "occlusion"}],
         optimism=1.0,
     )
+
+    @property
+    def groupers(self) -> dict[str, type[Grouper]]:
+        from augforest_vision.groupers import ColourOrGrey
+
+        return {ColourOrGrey.name: ColourOrGrey}
 
     def fixed_policies(self, item: Tensor, objective: str) -> dict[str, "TreeTransform"]:
         from augforest_vision import presets
@@ -113,6 +121,11 @@ class Vision:
         from augforest_vision.transform import TreeTransform
 
         return TreeTransform(root, **settings)
+
+    def forest(self, *arguments: Any, **options: Any) -> "ForestTransform":
+        from augforest_vision.forest import ForestTransform
+
+        return ForestTransform(*arguments, **options)
 
 
 def _copy(image: Any) -> Any:

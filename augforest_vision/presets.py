@@ -3,6 +3,7 @@
 from torchvision.transforms import v2
 
 from augforest.policy.node import ANY_OF, Magnitude, Node, one_of, sequence
+from augforest_vision.forest import ForestTransform
 from augforest_vision.transform import TreeTransform
 
 _ENHANCEMENTS = ("brightness", "color", "contrast", "sharpness")
@@ -28,17 +29,15 @@ def trivial_augment(side: int = 32) -> TreeTransform:
     return TreeTransform(_any_of(sizes), interpolation="nearest")
 
 
-def auto_augment(dataset: str = "cifar10") -> TreeTransform:
+def auto_augment(dataset: str | v2.AutoAugmentPolicy = "cifar10") -> TreeTransform:
     """AutoAugment (Cubuk et al., 2019) for `"cifar10"`, `"imagenet"` or `"svhn"`."""
-    names = {op.replace("_", ""): op for op in [*_autoaugment_magnitudes(0), "invert"]}
+    return TreeTransform(one_of(*_sub_policies(dataset)), interpolation="nearest")
 
-    def node(name: str, p: float, level: int | None) -> Node:
-        op = names[name.lower()]
-        return Node(op, _autoaugment_magnitudes((level or 0) / 9).get(op), p)
 
-    published = v2.AutoAugment(v2.AutoAugmentPolicy(dataset))._policies
-    pairs = (sequence(node(*first), node(*second)) for first, second in published)
-    return TreeTransform(one_of(*pairs), interpolation="nearest")
+def auto_augment_forest(dataset: str | v2.AutoAugmentPolicy = "cifar10") -> ForestTransform:
+    """The same as a forest: torchvision's 25 sub-policies, numbered from 0, with equal weights."""
+    trees = (TreeTransform(root, interpolation="nearest") for root in _sub_policies(dataset))
+    return ForestTransform(dict(enumerate(trees)))
 
 
 def simclr(strength: float = 0.5, *, blur: bool = True) -> TreeTransform:
@@ -50,6 +49,17 @@ def simclr(strength: float = 0.5, *, blur: bool = True) -> TreeTransform:
         Node("grayscale", p=0.2),
     ]
     return TreeTransform(sequence(*steps, *[Node("gaussian_blur", (0.1, 2), p=0.5)] * blur))
+
+
+def _sub_policies(dataset: str | v2.AutoAugmentPolicy) -> list[Node]:
+    names = {op.replace("_", ""): op for op in [*_autoaugment_magnitudes(0), "invert"]}
+
+    def node(name: str, p: float, level: int | None) -> Node:
+        op = names[name.lower()]
+        return Node(op, _autoaugment_magnitudes((level or 0) / 9).get(op), p)
+
+    published = v2.AutoAugment(v2.AutoAugmentPolicy(dataset))._policies
+    return [sequence(node(*first), node(*second)) for first, second in published]
 
 
 def _autoaugment_magnitudes(level: float) -> dict[str, Magnitude]:

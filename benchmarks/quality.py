@@ -82,7 +82,7 @@ def image_run(args, path, seed, folder):
 def graph_run(args, graphs, fold, folder):
     domain = domain_named("graph")
     labels = [int(graph.y) for graph in graphs]
-    parts = list(StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(labels, labels))[fold]
+    parts = list(StratifiedKFold(FOLDS, shuffle=True, random_state=1).split(labels, labels))[fold]
     train, test = ([graphs[i] for i in part] for part in parts)
     random = domain.transform(random_tree(fold, list(domain.ops.values())))
     controls = {"GraphCL": graphcl(), "random tree": random}

@@ -11,12 +11,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
+from augforest.policy.groups import MAX_GROUPS
 from augforest.policy.node import MAX_DEPTH, MAX_NODES, Node
 from augforest.policy.ops import nearest_name
+from augforest.policy.tree import TreePolicy
 
 FORMAT = "augforest"
 VERSION = 1
 MAX_BYTES = 8 * 2**20
+MAX_FOREST_NODES = 100_000
 
 
 class _Strict(BaseModel):
@@ -52,9 +55,7 @@ class NodeEntry(_Strict):
             raise ValueError(f"{where} ({self.op!r}): {error}") from None
 
 
-class Document(_Strict):
-    kind: Literal["tree"] = "tree"
-    domain: str
+class TreeEntry(_Strict):
     settings: dict[str, JsonValue] = {}
     units: dict[str, str] = {}
     tree: NodeEntry
@@ -62,7 +63,50 @@ class Document(_Strict):
     provenance: dict[str, JsonValue] = {}
 
 
-def read(path: str | os.PathLike[str]) -> Document:
+class _Heading(_Strict):
+    kind: Literal["tree"] = "tree"
+    domain: str
+
+
+class _Place(_Strict):
+    group: Any  # `as_group` checks it.
+    weight: float
+    share: float | None = None
+
+
+# The fields of the last base come first in the file.
+class Document(TreeEntry, _Heading):
+    pass
+
+
+class Member(TreeEntry, _Place):
+    pass
+
+
+class GrouperEntry(_Strict):
+    name: str
+    settings: dict[str, JsonValue] = {}
+
+
+class ForestDocument(_Strict):
+    kind: Literal["forest"] = "forest"
+    domain: str
+    grouper: GrouperEntry | None = None
+    trees: list[Member]
+    provenance: dict[str, JsonValue] = {}
+
+
+def fields_of(policy: TreePolicy[Any]) -> dict[str, Any]:
+    return {
+        "settings": policy.settings,
+        "units": policy.units,
+        "tree": NodeEntry.of(policy.root),
+        "importances": policy.importances(),
+        "provenance": policy.provenance,
+    }
+
+
+def read(path: str | os.PathLike[str]) -> Document | ForestDocument:
     """Parse and check a policy file. A fault in it is a `ValueError` that says where it is."""
     with open(Path(path).expanduser(), "rb") as stream:
         content = stream.read(MAX_BYTES + 1)
@@ -71,14 +115,21 @@ def read(path: str | os.PathLike[str]) -> Document:
     if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
         raise ValueError(f'not a policy file: it lacks "format": "{FORMAT}"')
     _check_version(fields.pop("version", None))
-    _check_tree_limits(fields.get("tree"))
+    if (kind := fields.get("kind", "forest" if "trees" in fields else "tree")) not in (
+        "tree",
+        "forest",
+    ):
+        raise ValueError(f'"kind" must be "tree" or "forest", not {kind!r}')
+    _check_tree_limits(fields.get("tree"), "tree")
+    _check_forest_limits(fields.get("trees"))
+    schema = ForestDocument if kind == "forest" else Document
     try:
-        return Document.model_validate(fields)
+        return schema.model_validate(fields)
     except ValidationError as error:
-        raise ValueError(_explain(error)) from None
+        raise ValueError(_explain(error, schema)) from None
 
 
-def write(document: Document, path: str | os.PathLike[str]) -> None:
+def write(document: Document | ForestDocument, path: str | os.PathLike[str]) -> None:
     fields = {"format": FORMAT, "version": VERSION, **document.model_dump(exclude_none=True)}
     content = (json.dumps(fields, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
     _check_length(content)
@@ -138,9 +189,22 @@ def _check_version(version: object) -> None:
         raise ValueError(f'"version" must be the number {VERSION}, not {version!r}')
 
 
-def _check_tree_limits(tree: object) -> None:
+def _check_forest_limits(members: object) -> None:
+    if not isinstance(members, list):
+        return
+    if len(members) > MAX_GROUPS:
+        raise ValueError(f"trees: a forest has at most {MAX_GROUPS:,} groups; merge some")
+    count = 0
+    for number, member in enumerate(members):
+        if isinstance(member, dict):
+            count += _check_tree_limits(member.get("tree"), f"trees.{number}.tree")
+        if count > MAX_FOREST_NODES:
+            raise ValueError(f"trees: a forest has at most {MAX_FOREST_NODES:,} nodes; remove some")
+
+
+def _check_tree_limits(tree: object, where: str) -> int:
     """Refuse an oversized tree before any work is spent on its nodes."""
-    pending = [(tree, "tree", 1)]
+    pending = [(tree, where, 1)]
     count = 1
     while pending:
         entry, where, depth = pending.pop()
@@ -155,16 +219,20 @@ def _check_tree_limits(tree: object) -> None:
             raise ValueError(f"{where}: a tree has at most {MAX_NODES:,} nodes; remove some")
         pending += [(entry[side], f"{where}.{side}", depth + 1) for side in sides]
         pending += [(choice, f"{where}.choices.{i}", depth) for i, choice in enumerate(choices)]
+    return count
 
 
-def _explain(error: ValidationError) -> str:
+def _explain(error: ValidationError, schema: type[_Strict]) -> str:
     # A misspelt key is also a missing one, and the misspelling is the better clue.
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     place = [str(part) for part in fault["loc"]]
     message = fault["msg"]
     if fault["type"] == "extra_forbidden":
-        keys = (NodeEntry if len(place) > 1 else Document).model_fields
+        owners: dict[int, type[_Strict]] = {1: schema, 2: GrouperEntry, 3: Member}
+        keys = (NodeEntry if "tree" in place[:-1] else owners[len(place)]).model_fields
         message = f"unknown key. Did you mean {nearest_name(place[-1], keys)!r}?"
+    elif fault["type"] == "model_type" and "tree" not in place:
+        message = "this must be an object, in braces"
     elif fault["type"] == "model_type":
         message = 'a node is an object, such as {"op": "identity"}'
     return f"{'.'.join(place[: MAX_DEPTH + 4])}: {message}"

@@ -1,11 +1,15 @@
 """From a policy file to its domain's transform."""
 
+import inspect
 import os
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from augforest.domains import domain_named
+from augforest.domains import Domain, domain_named
 from augforest.policy import file
+from augforest.policy.groups import Group, Grouper, as_group
 from augforest.policy.ops import nearest_name
+from augforest.policy.tree import TreePolicy
 
 
 def load(path_or_name: str | os.PathLike[str]) -> Any:
@@ -20,20 +24,54 @@ def load(path_or_name: str | os.PathLike[str]) -> Any:
         raise ValueError(f"{os.fspath(path_or_name)}: {error}") from None
 
 
-def _build(document: file.Document) -> Any:
+def _build(document: file.Document | file.ForestDocument) -> Any:
     domain = domain_named(document.domain)
-    root = document.tree.to_node()
-    known = domain.transform(root).settings
-    for name in document.settings:
-        if name not in known:
-            hint = f"Did you mean {nearest_name(name, known)!r}?" if known else "Remove it"
-            raise ValueError(f"settings.{name}: unknown setting. {hint}")
-    policy = domain.transform(root, **document.settings)
+    if isinstance(document, file.Document):
+        return _tree(document, domain)
+    members: dict[Group, file.Member] = {}
+    trees = {}
+    for number, member in enumerate(document.trees):
+        try:
+            if (group := as_group(member.group)) in members:
+                raise ValueError(f"the group {group!r} appears twice; keep one")
+            members[group], trees[group] = member, _tree(member, domain)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"trees.{number}: {error}") from None
+    shares = {group: m.share for group, m in members.items() if m.share is not None}
+    forest = domain.forest(
+        trees,
+        {group: member.weight for group, member in members.items()},
+        shares=shares or None,
+        grouper=_grouper(document.grouper, domain) if document.grouper else None,
+    )
+    forest.provenance = dict(document.provenance)
+    return forest
+
+
+def _tree(entry: file.TreeEntry, domain: Domain) -> TreePolicy[Any]:
+    root = entry.tree.to_node()
+    _check_names("settings", entry.settings, domain.transform(root).settings)
+    policy = domain.transform(root, **entry.settings)
     for op, unit in policy.units.items():
-        if document.units.get(op, unit) != unit:
+        if entry.units.get(op, unit) != unit:
             raise ValueError(
-                f"units.{op}: the file says {document.units[op]!r}, but the op takes {unit!r}; "
+                f"units.{op}: the file says {entry.units[op]!r}, but the op takes {unit!r}; "
                 "convert its magnitudes and correct the unit"
             )
-    policy.annotate(document.importances, document.provenance)
+    policy.annotate(entry.importances, entry.provenance)
     return policy
+
+
+def _grouper(entry: file.GrouperEntry, domain: Domain) -> Grouper:
+    if entry.name not in domain.groupers:
+        raise ValueError(f"grouper.name: use one of {list(domain.groupers)}, not {entry.name!r}")
+    kind = domain.groupers[entry.name]
+    _check_names("grouper.settings", entry.settings, inspect.signature(kind).parameters)
+    return kind(**entry.settings)
+
+
+def _check_names(where: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            hint = f"Did you mean {nearest_name(name, known)!r}?" if known else "Remove it"
+            raise ValueError(f"{where}.{name}: unknown setting. {hint}")

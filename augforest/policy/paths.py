@@ -3,7 +3,7 @@
 Both walks read the same tables and the same uniforms, so they draw the same paths.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -49,20 +49,24 @@ class Group(NamedTuple, Generic[OpT]):
 class PathSampler(Generic[OpT]):
     """Turns `width` uniforms for each sample into that sample's ops and their arguments."""
 
-    def __init__(self, root: Node, ops: Mapping[str, OpT]) -> None:
-        self.ops = [ops[name] for name in sorted({node.op for node in root.nodes()} & set(ops))]
+    def __init__(self, roots: Sequence[Node], ops: Mapping[str, OpT]) -> None:
+        names = {node.op for root in roots for node in root.nodes()}
+        self.ops = [ops[name] for name in sorted(names & set(ops))]
         self._numbers = {op.name: number for number, op in enumerate(self.ops)}
         self._arities = [(op.magnitudes, op.magnitudes + op.uniforms) for op in self.ops]
         # Each level has a uniform for the branch, one for `any_of`, and those of the op.
         self._stride = 2 + max((total for _, total in self._arities), default=0)
-        self.width = root.depth * self._stride
+        self.width = max(root.depth for root in roots) * self._stride
 
         self._actions = [_Action()]
-        self._stops = [_Stop(), _Stop()]
-        applied = self._add(root)
-        self._stops.append(self._stops[applied]._replace(first_action=0, action_count=1))
-        skipped = len(self._stops) - 1
-        self._stops[_START] = _Stop(left=applied, right=skipped, left_below=root.p, right_below=1.0)
+        self._stops = [_Stop()] * (_START + len(roots))
+        for start, root in enumerate(roots, _START):
+            applied = self._add(root)
+            self._stops.append(self._stops[applied]._replace(first_action=0, action_count=1))
+            skipped = len(self._stops) - 1
+            self._stops[start] = _Stop(
+                left=applied, right=skipped, left_below=root.p, right_below=1.0
+            )
         self._stop_table = np.array(self._stops, dtype=np.float64).T
         self._action_table = np.array(self._actions, dtype=np.float64).T
         # The walk for one sample is hot, and CPython unpacks plain tuples fastest.
@@ -78,7 +82,7 @@ class PathSampler(Generic[OpT]):
         self._levels = range(0, self.width, self._stride)
 
     def one(self, uniforms: list[float]) -> list[tuple[OpT, list[float]]]:
-        """The ops on one sample's path, each with its arguments."""
+        """The ops on one sample's path from the first root, each with its arguments."""
         path = []
         stops, actions = self._stop_rows, self._action_rows
         _, _, left, right, left_below, right_below = stops[_START]
@@ -97,10 +101,15 @@ class PathSampler(Generic[OpT]):
                 path.append((op, arguments))
         return path
 
-    def many(self, uniforms: NDArray[np.float64]) -> list[list[Group[OpT]]]:
-        """For each level of the tree, the rows of `uniforms` grouped by the op that they get."""
+    def many(
+        self, uniforms: NDArray[np.float64], trees: NDArray[np.intp] | int = 0
+    ) -> list[list[Group[OpT]]]:
+        """For each level of the tree, the rows of `uniforms` grouped by the op that they get.
+
+        `trees` has the number of each row's root.
+        """
         levels = []
-        stops = self._stop_table[:, np.full(len(uniforms), _START)]
+        stops = self._stop_table[:, np.full(len(uniforms), _START) + trees]
         for at in self._levels:
             branch, choice, *draws = uniforms[:, at : at + self._stride].T
             _, _, left, right, left_below, right_below = stops

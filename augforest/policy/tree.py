@@ -31,7 +31,7 @@ class TreePolicy(Generic[OpT]):
                 "to open a saved policy, call augforest.load"
             )
         self._root = resolve(root, ops)
-        self._sampler = PathSampler(self._root, ops)
+        self._sampler = PathSampler([self._root], ops)
         self._uniforms = Uniforms(self._sampler.width)
         self._importances: dict[str, float] = {}
         self.report: Report | None = None
@@ -66,15 +66,7 @@ class TreePolicy(Generic[OpT]):
         # DataLoader workers import this module, and have no use for pydantic.
         from augforest.policy import file
 
-        document = file.Document(
-            domain=self.domain,
-            settings=self.settings,
-            units=self.units,
-            tree=file.NodeEntry.of(self.root),
-            importances=self._importances,
-            provenance=self.provenance,
-        )
-        file.write(document, path)
+        file.write(file.Document(domain=self.domain, **file.fields_of(self)), path)
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.settings.items())

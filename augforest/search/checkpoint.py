@@ -15,13 +15,14 @@ from torch import Tensor
 from augforest.search.trials import Outcome, Weights
 
 _MANIFEST = "augforest-checkpoint.json"
+_SAVED = "Finished work is saved."
 
 
 class Checkpoint:
     """A folder with a manifest, and a file for each trial's predictions and weights."""
 
     def __init__(self, folder: Path, fingerprint: Mapping[str, str]) -> None:
-        self._folder = folder
+        self.folder = folder
         if folder.is_file():
             raise ValueError(f"checkpoint {folder} is a file; name a folder, or a new path")
         folder.mkdir(parents=True, exist_ok=True)
@@ -40,7 +41,7 @@ class Checkpoint:
             )
 
     def __contains__(self, key: str) -> bool:
-        return (self._folder / _outcome_name(key)).exists()
+        return (self.folder / _outcome_name(key)).exists()
 
     def save(self, key: str, outcome: Outcome) -> None:
         if outcome.weights:
@@ -60,25 +61,25 @@ class Checkpoint:
         return self._read(_weights_name(key))
 
     def drop_weights(self, key: str) -> None:
-        (self._folder / _weights_name(key)).unlink(missing_ok=True)
+        (self.folder / _weights_name(key)).unlink(missing_ok=True)
 
     def _read(self, name: str) -> dict[str, Tensor]:
         try:
-            return safetensors.torch.load((self._folder / name).read_bytes())
+            return safetensors.torch.load((self.folder / name).read_bytes())
         except (FileNotFoundError, safetensors.SafetensorError):
             raise self._damaged(name) from None
 
     def _write(self, name: str, content: bytes) -> None:
-        draft = self._folder / f"{name}.{os.getpid()}.part"
+        draft = self.folder / f"{name}.{os.getpid()}.part"
         with draft.open("wb") as stream:
             stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
-        draft.replace(self._folder / name)
+        draft.replace(self.folder / name)
 
     def _damaged(self, name: str) -> ValueError:
         return ValueError(
-            f"{name} in checkpoint {self._folder} is missing or damaged; "
+            f"{name} in checkpoint {self.folder} is missing or damaged; "
             "restore it, or pass a new path"
         )
 
@@ -94,7 +95,11 @@ def opened(
         yield Checkpoint(folder, fingerprint)
     except KeyboardInterrupt as interrupt:
         temporary = False
-        interrupt.add_note(f"Finished work is saved. To resume, pass checkpoint={str(folder)!r}")
+        # A forest's folder holds those of its searches, and is the one to resume from.
+        notes = [
+            note for note in getattr(interrupt, "__notes__", []) if not note.startswith(_SAVED)
+        ]
+        interrupt.__notes__ = [*notes, f"{_SAVED} To resume, pass checkpoint={str(folder)!r}"]
         raise
     finally:
         if temporary:

@@ -3,7 +3,8 @@
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,13 @@ import torch
 from scipy import stats
 from torch import nn
 
+from augforest.policy.forest import ForestPolicy
+from augforest.policy.groups import Group
 from augforest.policy.node import Node
 from augforest.search.checkpoint import opened
 from augforest.search.dispatch import Dispatcher
 from augforest.search.fingerprint import augment_key, fingerprint, key_of
+from augforest.search.grouping import Grouping
 from augforest.search.progress import Progress
 from augforest.search.setup import build_rig, check_n_jobs, whole
 from augforest.search.trials import Trial
@@ -52,6 +56,7 @@ class Comparison:
     metric: str
     scores: Mapping[str, Sequence[float]]
     seconds: Mapping[str, Sequence[float]]
+    by_group: Mapping[Group, Mapping[str, Sequence[float]]]
 
     def mean(self, name: str) -> Interval:
         return Interval.of(self.scores[name])
@@ -59,6 +64,12 @@ class Comparison:
     def difference(self, name: str, baseline: str) -> Interval:
         """Paired by seed."""
         return Interval.of(np.subtract(self.scores[name], self.scores[baseline]))
+
+    def worst_group(self, name: str) -> Interval:
+        """The lowest score of any group, for each seed. Groups that have none are left out."""
+        if not self.by_group:
+            raise ValueError("no group has a score; pass groups= to compare")
+        return Interval.of(np.fmin.reduce([group[name] for group in self.by_group.values()]))
 
     def __repr__(self) -> str:
         baseline = next(iter(self.scores))
@@ -72,7 +83,8 @@ class Comparison:
             elif name != baseline and not math.isnan(gain.mean):
                 noise = "" if abs(gain.mean) > gain.margin else ", within noise"
                 line += f"  ({gain:+.3g} against {baseline}{noise})"
-            lines.append(line)
+            worst = f"; worst group {self.worst_group(name):#.4g}" if self.by_group else ""
+            lines.append(line + worst)
         return "\n".join(lines)
 
 
@@ -83,6 +95,8 @@ def compare(
     test: Any,
     *,
     seeds: int | Sequence[int] = 3,
+    groups: Any = None,
+    test_groups: Any = None,
     epochs: int = 40,
     batch_size: int = 100,
     learning_rate: float = 6e-3,
@@ -111,6 +125,9 @@ def compare(
             transform of one sample: a (C, H, W) tensor, or a graph. The first is the baseline.
         test: Data that none of the policies was fitted or selected on.
         seeds: How many trainings each policy gets, or the seed of each.
+        groups: As in `fit_forest`. Each test group then gets a score, and a forest trains with
+            each sample's own tree and weight. By default, the first forest's grouper, if any.
+        test_groups: The labels for `test`, if `groups` are labels.
         metric: By default accuracy, mean AUROC or negative RMSE, by the task.
     """
     named = _named(policies)
@@ -123,6 +140,10 @@ def compare(
         raise TypeError("test must be a data set; split one off before any policy is fitted")
     check_n_jobs(n_jobs)
     epochs = whole("epochs", epochs, 1)
+    if groups is None:
+        forests = (policy for policy in named.values() if isinstance(policy, ForestPolicy))
+        groups = next((forest.grouper for forest in forests if forest.grouper), None)
+    ungrouped = groups is None and test_groups is None
     rig = build_rig(
         make_model,
         {"train": train, "test": test, UNLABELED: unlabeled},
@@ -141,6 +162,7 @@ def compare(
         mixed_precision=mixed_precision,
         task=task,
         domain=domain,
+        grouping=None if ungrouped else Grouping(groups, {"test": test_groups, UNLABELED: None}),
     )
     trainer = rig.trainer
     title, metric = usual_metric(trainer.task) if metric is None else ("metric", metric)
@@ -166,11 +188,20 @@ def compare(
         bar.expect(*(len({t.key for t in trials}) * count for count in rig.batch_counts(trials[0])))
         outcomes = dispatcher.run(trials)
 
-    losses = [scorer(outcome.predictions[0]).loss for outcome in outcomes]
-    scores = [math.nan if math.isinf(loss) else -loss for loss in losses]
-    seconds = [outcome.seconds for outcome in outcomes]
-    by_name = ({n: v[i :: len(named)] for i, n in enumerate(named)} for v in (scores, seconds))
-    return Comparison(title, *by_name)
+    def by_name(values: Sequence[float]) -> dict[str, Sequence[float]]:
+        return {name: values[number :: len(named)] for number, name in enumerate(named)}
+
+    def scores(rows: torch.Tensor) -> dict[str, Sequence[float]]:
+        own = replace(scorer, labels=scorer.labels[rows])
+        losses = [own(outcome.predictions[0][rows]).loss for outcome in outcomes]
+        return by_name([math.nan if math.isinf(loss) else -loss for loss in losses])
+
+    by_group = {}
+    for group, rows in rig.held_out.by_group().items():
+        with suppress(ValueError):  # A group of one class has no AUROC.
+            by_group[group] = scores(rows)
+    seconds = by_name([outcome.seconds for outcome in outcomes])
+    return Comparison(title, scores(torch.arange(len(rig.held_out))), seconds, by_group)
 
 
 def _named(policies: Mapping[str, Augment] | Sequence[Augment]) -> dict[str, Augment]:

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, IterableDataset
 from tqdm.auto import tqdm
 
 from augforest.domains import Domain, domain_named, domain_of
+from augforest.search.grouping import Grouping
 from augforest.training.samples import UNLABELED, Samples, Source, hold_out
 from augforest.training.tasks import Task, TaskName
 
@@ -38,9 +39,10 @@ def find_domain(datasets: Mapping[str, Any], name: str | None) -> Domain:
 
 def read_data(
     datasets: Mapping[str, Any],
-    limits: Mapping[str, int],
+    limits: Mapping[str, int | None],
     domain: Domain,
     *,
+    grouping: Grouping | None,
     task: TaskName | None,
     pre_transform: Callable[[Any], Any] | None,
     seed: int,
@@ -59,6 +61,8 @@ def read_data(
             for name, dataset in datasets.items()
         }
     domain.collate([source[0] for source in sources.values()])
+    if grouping:
+        grouping.assign(datasets, sources, rows)
     sets = {name: Samples(s, torch.arange(len(s.labels))) for name, s in sources.items()}
     unlabeled = sets.pop(UNLABELED, None)
     if len({samples.labels.shape[1] for samples in sets.values()}) > 1:
@@ -72,7 +76,11 @@ def read_data(
 
     train, *others = sets.values()
     if not others:
-        held = hold_out(_strata(train.labels, learned), HELD_OUT_SHARE, generator)
+        strata = _strata(train.labels, learned)
+        span = int(strata.max()) + 2
+        for number, members in enumerate(train.by_group().values()):
+            strata[members] += number * span
+        held = hold_out(strata, HELD_OUT_SHARE, generator)
         if not held.any():
             raise ValueError("no class has a second sample to hold out; pass val, or more data")
         train, *others = (Samples(train.source, part.nonzero()[:, 0]) for part in (~held, held))

@@ -1,13 +1,16 @@
 """Running trials once each: here, or in joblib's workers."""
 
+import copy
 import math
 import multiprocessing
 import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property
+from typing import TypeAlias, TypeVar
 
 import cloudpickle
 import joblib
@@ -15,9 +18,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from augforest.policy.ops import UserFunction
 from augforest.search.checkpoint import Checkpoint
 from augforest.search.progress import Progress
-from augforest.search.trials import Outcome, OutOfTime, Rig, Trial, Weights
+from augforest.search.trials import ONE_AT_A_TIME, Outcome, OutOfTime, Rig, Trial, Weights
+
+Parcel: TypeAlias = tuple[str, NDArray[np.uint8]]
+_T = TypeVar("_T")
 
 # In a worker, the rig of the job that it last served.
 _unpacked: dict[str, Rig] = {}
@@ -35,7 +42,6 @@ class Dispatcher(ExitStack):
         self.progress = progress
         self.out_of_time = False
         self._workers = joblib.effective_n_jobs(n_jobs)
-        self._token = uuid.uuid4().hex
 
     def run(self, trials: Sequence[Trial]) -> list[Outcome]:
         """The outcomes in order. If time runs out, only those before the first unfinished one."""
@@ -63,16 +69,15 @@ class Dispatcher(ExitStack):
             raise OutOfTime
         starts = [self.checkpoint.weights(t.start) if t.start else None for t in trials]
         if len(trials) == 1:
-            device = self.rig.trainer.feed.device
-            outcome = self.rig.run(trials[0], starts[0], device, self.progress.advance)
+            outcome = self.rig.run(trials[0], starts[0], self.progress.advance)
             self.checkpoint.save(trials[0].key, outcome)
             return
         calls = [
-            joblib.delayed(_work)(self._token, self._packed_rig, trial, start, slot)
+            joblib.delayed(on_worker)(self._parcel, slot, _run_in_time, trial, start)
             for slot, (trial, start) in enumerate(zip(trials, starts, strict=True))
         ]
         try:
-            with _sleeping_threads():
+            with sleeping_threads():
                 self._pool.timeout = None if math.isinf(seconds_left) else seconds_left
                 outcomes = self._pool(calls)
         except (TimeoutError, multiprocessing.TimeoutError):
@@ -91,34 +96,49 @@ class Dispatcher(ExitStack):
         return self.enter_context(joblib.Parallel(self._workers, batch_size=1))
 
     @cached_property
-    def _packed_rig(self) -> NDArray[np.uint8]:
-        """Pickled once. joblib maps a large array into its workers instead of sending it."""
-        try:
-            return np.frombuffer(cloudpickle.dumps(self.rig), np.uint8)
-        except Exception as error:
-            error.add_note("n_jobs sends make_model and the data to workers; or pass n_jobs=1")
-            raise
+    def _parcel(self) -> Parcel:
+        return packed(self.rig)
 
 
-def _work(
-    token: str, packed: NDArray[np.uint8], trial: Trial, start: Weights | None, slot: int
-) -> Outcome | None:
-    if token not in _unpacked:
-        _unpacked.clear()
-        _unpacked[token] = cloudpickle.loads(packed.data)
-    rig = _unpacked[token]
-    torch.set_num_threads(rig.threads)
-    device = rig.trainer.feed.device
-    if device.type == "cuda" and device.index is None:
-        device = torch.device("cuda", slot % torch.cuda.device_count())
+def packed(rig: Rig) -> Parcel:
+    """Pickled once. joblib maps a large array into its workers instead of sending it."""
+    ops = rig.trainer.feed.domain.ops
+    own = {name: op for name, op in ops.items() if isinstance(op.function, UserFunction)}
     try:
-        return rig.run(trial, start, device)
+        return uuid.uuid4().hex, np.frombuffer(cloudpickle.dumps((rig, own)), np.uint8)
+    except Exception as error:
+        error.add_note("n_jobs sends make_model and the data to workers; or pass n_jobs=1")
+        raise
+
+
+def on_worker(parcel: Parcel, slot: int, function: Callable[..., _T], *arguments: object) -> _T:
+    """`function(rig, *arguments)`. `slot` shares the GPUs out, unless the user named one."""
+    token, content = parcel
+    # joblib's threading back end brings several calls into one process.
+    with ONE_AT_A_TIME:
+        if token not in _unpacked:
+            rig, own_ops = cloudpickle.loads(content.data)
+            rig.trainer.feed.domain.ops.update(own_ops)
+            _unpacked.clear()
+            _unpacked[token] = rig
+        rig = copy.copy(_unpacked[token])
+        torch.set_num_threads(rig.threads)
+        feed = rig.trainer.feed
+        if feed.device.type == "cuda" and feed.device.index is None:
+            device = torch.device("cuda", slot % torch.cuda.device_count())
+            rig.trainer = replace(rig.trainer, feed=replace(feed, device=device))
+        return function(rig, *arguments)
+
+
+def _run_in_time(rig: Rig, trial: Trial, start: Weights | None) -> Outcome | None:
+    try:
+        return rig.run(trial, start)
     except OutOfTime:
         return None
 
 
 @contextmanager
-def _sleeping_threads() -> Iterator[None]:
+def sleeping_threads() -> Iterator[None]:
     """New workers may have more threads than cores, and OpenMP's idle ones would spin."""
     chosen = "OMP_WAIT_POLICY" in os.environ
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

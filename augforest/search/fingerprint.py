@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from augforest.policy.forest import ForestPolicy
 from augforest.policy.tree import TreePolicy
 from augforest.search.trials import Rig, weights_of
 from augforest.training.feed import Augment, Feed
@@ -64,6 +65,9 @@ def augment_key(rig: Rig, name: str, augment: Augment) -> str:
         shown = _values(feed, feed.view(rig.train_set.first(_SAMPLES_SHOWN), augment))
     if isinstance(augment, TreePolicy):
         return key_of(augment.root, augment.settings, shown)
+    if isinstance(augment, ForestPolicy):
+        trees = [(group, tree.root, tree.settings) for group, tree in augment.trees.items()]
+        return key_of(trees, augment.weights, augment.shares, rig.train_set.groups, shown)
     return key_of(name, _code(augment), shown)
 
 

@@ -1,39 +1,24 @@
 """`fit_tree`: from a model factory and data to a transform."""
 
-import math
 import os
 import time
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
-from importlib.metadata import version
-from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import nn
 
 from augforest.policy.node import Node
-from augforest.search.checkpoint import opened
-from augforest.search.dispatch import Dispatcher
-from augforest.search.fingerprint import fingerprint, key_of
-from augforest.search.options import options_from
-from augforest.search.paper import search_paper
+from augforest.search.plan import Plan, SearchName, seconds_in
 from augforest.search.progress import Progress
-from augforest.search.race import search_race
-from augforest.search.references import search_exhaustive, search_retrain
-from augforest.search.report import Findings, Report
-from augforest.search.setup import build_rig, check_n_jobs, whole
-from augforest.search.workbench import Workbench
+from augforest.search.setup import build_rig, check_n_jobs
 from augforest.training.loop import MakeOptimizer, TrainFunction
 from augforest.training.objectives import ObjectiveName
 from augforest.training.samples import UNLABELED
-from augforest.training.scoring import Metric, Scorer
+from augforest.training.scoring import Metric
 from augforest.training.tasks import Loss, TaskName
-
-# A full tree of this depth still fits in a policy file.
-MAX_SEARCH_DEPTH = 12
-_UNLABELED_FOR_EACH_SAMPLE = {"semi_supervised": 10}
 
 
 def fit_tree(
@@ -50,7 +35,7 @@ def fit_tree(
     checkpoint: str | os.PathLike[str] | None = None,
     budget: float | None = None,
     n_jobs: int | None = None,
-    search: Literal["race", "paper", "retrain", "exhaustive"] = "race",
+    search: SearchName = "race",
     objective: ObjectiveName = "supervised",
     unlabeled: Any = None,
     max_samples: int | None = 4000,
@@ -110,28 +95,16 @@ def fit_tree(
     Returns:
         The domain's `TreeTransform`, with `.report`, `.importances()` and `.save(path)`.
     """
-    started = time.time()
-    searches: dict[str, Callable[..., Findings]] = {
-        "race": partial(search_race, any_op=ops is None),
-        "paper": search_paper,
-        "retrain": search_retrain,
-        "exhaustive": search_exhaustive,
-    }
-    if search not in searches:
-        raise ValueError(f"search must be one of {list(searches)}, not {search!r}")
-    if budget is not None and not (isinstance(budget, Real) and budget >= 0):
-        raise ValueError(f"budget must be a number of seconds, not {budget!r}")
+    started, seconds = time.time(), seconds_in(budget)
+    plan = Plan(search, max_depth, epochs, seed, metric)
     check_n_jobs(n_jobs)
-    epochs, seed = whole("epochs", epochs, 1), whole("seed", seed, 0)
-    max_depth = whole("max_depth", max_depth, 1, MAX_SEARCH_DEPTH)
-    options: list[Node] = []
     rig = build_rig(
         make_model,
         {"train": train, "val": val, UNLABELED: unlabeled},
-        _limits(max_samples, objective),
+        dict(zip(("train", "val", UNLABELED), plan.limits(max_samples, objective), strict=True)),
         batch_size=batch_size,
         learning_rate=learning_rate,
-        seed=seed,
+        seed=plan.seed,
         device=device,
         progress=progress,
         objective=objective,
@@ -143,62 +116,15 @@ def fit_tree(
         mixed_precision=mixed_precision,
         task=task,
         domain=domain,
-        before_reading=lambda found: options.extend(options_from(ops, found, search == "paper")),
+        before_reading=partial(plan.choose_ops, ops),
     )
-    rig.deadline = started + (math.inf if budget is None else budget)
-    trainer = rig.trainer
-    scorer = Scorer(trainer.task, rig.held_out.labels, trainer.feed.device, metric)
-    settings = {"search": search, "max_depth": max_depth, "epochs": epochs}
-    identity = fingerprint(rig, scorer, seed, ops=key_of(ops is None, options), **settings)
-
-    with (
-        opened(checkpoint, identity) as finished,
-        Progress("fit_tree", progress) as bar,
-        Dispatcher(rig, finished, bar, n_jobs) as dispatcher,
-    ):
-        bench = Workbench(dispatcher, scorer, epochs, seed)
-        findings = searches[search](bench, options, max_depth)
-
-    policy = findings.policy
-    policy.report = Report(
-        search,
-        findings.steps,
-        findings.standings,
-        findings.fixed_policy,
-        bench.out_of_time,
-        time.time() - started,
-        bench.epochs_trained,
-        bench.validation_passes,
-    )
-    if bench.out_of_time and not findings.steps:
+    rig.deadline = started + seconds
+    with Progress("fit_tree", progress) as bar:
+        policy = plan.run(rig, checkpoint, bar, n_jobs, started)
+    if policy.report and policy.report.out_of_time and not policy.report.steps:
         warnings.warn(
             f"budget={budget} s ran out before any op was scored; raise it, or lower epochs or "
             "max_samples",
             stacklevel=2,
         )
-    provenance = {
-        "augforest": version("augforest"),
-        "torch": str(torch.__version__),
-        **settings,
-        "options": len(options),
-        "seed": seed,
-        "batch_size": trainer.feed.batch_size,
-        "learning_rate": trainer.learning_rate if optimizer is None and train_fn is None else None,
-        "objective": objective,
-        "task": trainer.task.name,
-        "train_samples": len(rig.train_set),
-        "val_samples": len(rig.held_out),
-        "fixed_policy": findings.fixed_policy,
-        "out_of_time": bench.out_of_time,
-    }
-    known = {name: value for name, value in provenance.items() if value is not None}
-    policy.annotate(policy.report.importances(), known)
     return policy
-
-
-def _limits(max_samples: int | None, objective: str) -> dict[str, int]:
-    if max_samples is None:
-        return {}
-    most = whole("max_samples", max_samples, 4)
-    unlabeled = most * _UNLABELED_FOR_EACH_SAMPLE.get(objective, 1)
-    return {"train": most, "val": most // 2, UNLABELED: unlabeled}

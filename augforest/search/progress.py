@@ -12,6 +12,7 @@ class Progress:
     """Work is counted in batches: those trained on, and those predicted."""
 
     def __init__(self, title: str, shown: bool) -> None:
+        self._part, self._begun, self._later = "", 0, 0.0
         self._bar = tqdm(
             desc=title,
             total=1,
@@ -21,9 +22,15 @@ class Progress:
             bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
         )
 
+    def begin(self, part: str, later: float) -> None:
+        """Start one part of a job. The parts after it are `later` times as much work."""
+        self._part, self._begun, self._later = f"{part}: ", self._bar.n, later
+        self.say("starting")
+
     def expect(self, trained: int, predicted: int) -> None:
-        """How much work is left at most."""
-        self._bar.total = self._bar.n + TRAINING_COST * trained + predicted
+        """How much work is left in this part."""
+        end = self._bar.n + TRAINING_COST * trained + predicted
+        self._bar.total = end + round(self._later * (end - self._begun))
 
     def advance(self, training: bool) -> None:
         self.finish(training, not training)
@@ -39,7 +46,7 @@ class Progress:
         self._bar.total = max(left, self._bar.n, 1)
 
     def say(self, activity: str) -> None:
-        self._bar.set_postfix_str(activity)
+        self._bar.set_postfix_str(self._part + activity)
 
     def __enter__(self) -> Self:
         return self
@@ -47,5 +54,5 @@ class Progress:
     def __exit__(self, error: type | None, *_: object) -> None:
         if error is None:
             self._bar.total = self._bar.n = max(self._bar.n, 1)
-            self.say("done")
+            self._bar.set_postfix_str("done")
         self._bar.close()

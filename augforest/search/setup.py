@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from augforest.search.data import find_domain, read_data
+from augforest.search.grouping import Grouping
 from augforest.search.trials import Rig
 from augforest.training.feed import Feed
 from augforest.training.loop import MakeOptimizer, Trainer, TrainFunction
@@ -22,7 +23,7 @@ from augforest.training.tasks import Loss, TaskName
 def build_rig(
     make_model: Callable[[], nn.Module],
     datasets: Mapping[str, Any],
-    limits: Mapping[str, int],
+    limits: Mapping[str, int | None],
     *,
     batch_size: int,
     learning_rate: float,
@@ -38,6 +39,7 @@ def build_rig(
     mixed_precision: bool | None,
     task: TaskName | None,
     domain: str | None,
+    grouping: Grouping | None = None,
     before_reading: Callable[[Any], object] = bool,
 ) -> Rig:
     """`before_reading` is called with the domain, for checks that should not wait for the data."""
@@ -53,10 +55,13 @@ def build_rig(
     with seeded(derive_seed(seed, "data"), device):
         found = find_domain(datasets, domain)
         before_reading(found)
+        if grouping:
+            grouping.check(datasets, found)
         data = read_data(
             datasets,
             limits,
             found,
+            grouping=grouping,
             task=task,
             pre_transform=pre_transform,
             seed=derive_seed(seed, "split"),

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,7 @@ from augforest.training.seeding import derive_seed, seeded
 Weights: TypeAlias = Mapping[str, Tensor]
 
 # Trials seed the global generators, so two cannot share a process at one time.
-_ONE_AT_A_TIME = threading.RLock()
+ONE_AT_A_TIME = threading.RLock()
 
 
 class OutOfTime(BaseException):
@@ -63,44 +63,42 @@ class Rig:
     deadline: float = math.inf
     # Sums on the CPU round differently with each number of threads.
     threads: int = field(default_factory=torch.get_num_threads)
-    _fresh: dict[int, nn.Module] = field(default_factory=dict, init=False)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_fresh": {}}
+    # The latest fresh model, by its seed. Copies of a rig share it.
+    made: dict[int, nn.Module] = field(default_factory=dict)
 
     def fresh_model(self, seed: int) -> nn.Module:
         """A model on the CPU that depends on the seed alone."""
-        if seed not in self._fresh:
+        if seed not in self.made:
             with seeded(derive_seed(seed, "model"), self.trainer.feed.device):
                 made = _checked(self.make_model())
                 # A factory may share a backbone with its owner.
                 model = self.trainer.prepare(copy.deepcopy(made), self.train_set)
-            self._fresh = {seed: model.cpu()}
-        return copy.deepcopy(self._fresh[seed])
+            self.made.clear()
+            self.made[seed] = model.cpu()
+        return copy.deepcopy(self.made[seed])
 
     def batch_counts(self, trial: Trial) -> tuple[int, int]:
         """How many batches a trial trains on, and how many it predicts."""
         batches = self.held_out.first(trial.samples).batch_count(self.trainer.feed.batch_size)
         return self.trainer.steps(self.train_set, trial.epochs), batches * len(trial.views)
 
-    def run(
-        self,
-        trial: Trial,
-        start: Weights | None,
-        device: torch.device,
-        on_batch: Callable[[bool], object] = bool,
-    ) -> Outcome:
+    def timed(self, on_batch: Callable[[bool], object]) -> Trainer:
+        """A trainer that raises `OutOfTime` at the deadline."""
+
         def tick(training: bool) -> None:
             if time.time() >= self.deadline:
                 raise OutOfTime
             on_batch(training)
 
-        trainer = replace(
-            self.trainer, feed=replace(self.trainer.feed, device=device, on_batch=tick)
-        )
-        with _ONE_AT_A_TIME:
+        return replace(self.trainer, feed=replace(self.trainer.feed, on_batch=tick))
+
+    def run(
+        self, trial: Trial, start: Weights | None, on_batch: Callable[[bool], object] = bool
+    ) -> Outcome:
+        trainer = self.timed(on_batch)
+        with ONE_AT_A_TIME:
             started = time.perf_counter()
-            model = self.fresh_model(trial.model_seed).to(device)
+            model = self.fresh_model(trial.model_seed).to(trainer.feed.device)
             if start is not None:
                 model.load_state_dict(start, strict=False)
             if trial.epochs:

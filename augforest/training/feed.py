@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
 from augforest.domains import Domain
+from augforest.policy.forest import ForestPolicy
+from augforest.policy.sampling import GroupQueues
 from augforest.policy.tree import TreePolicy
 from augforest.training.samples import Samples
 
@@ -34,18 +37,30 @@ class Feed:
     def endless(self, samples: Samples, order: torch.Generator) -> Iterator[Samples]:
         """The samples of each batch, shuffled for each epoch."""
         while True:
-            for part in samples.shuffled(order).parts(self.batch_size):
-                self.on_batch(True)
-                yield part
+            yield from samples.shuffled(order).parts(self.batch_size)
+
+    def by_weight(
+        self, samples: Samples, forest: ForestPolicy[Any], order: torch.Generator
+    ) -> Iterator[Samples]:
+        """Likewise, with each group as often as its weight says."""
+        numbers = forest.numbers_of(samples.groups)
+        queues, weights = (
+            GroupQueues(numbers, len(forest.trees), order),
+            forest.weights_among(numbers),
+        )
+        while True:
+            yield from samples.at(queues.draw(len(samples), weights)).parts(self.batch_size)
 
     def view(self, part: Samples, augment: Augment = None) -> Any:
         # Each view is collated anew, since `post_transform` or the model may work in place.
         batch = part.collated()
-        if augment is not None and not isinstance(augment, TreePolicy):
+        if augment is not None and not isinstance(augment, TreePolicy | ForestPolicy):
             # Other libraries' transforms would make one draw for a whole batch.
             batch = self.domain.collate([augment(item) for item in self.domain.separate(batch)])
             augment = None
         batch = batch.to(self.device, non_blocking=True)
+        if isinstance(augment, ForestPolicy):
+            augment = partial(augment, group=part.groups)
         batch = batch if augment is None else augment(batch)
         return self.domain.model_input(batch, self.post_transform)
 

@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
+from augforest.policy.forest import ForestPolicy
 from augforest.training.feed import Augment, Feed
 from augforest.training.objectives import Objective
 from augforest.training.samples import Samples
@@ -34,6 +36,9 @@ class Trainer:
     mixed_precision: bool = False
     optimizer: MakeOptimizer | None = None
     train_fn: TrainFunction | None = None
+    # With several ranks, each draws batches of its own, and an epoch is shared out among them.
+    rank: int = 0
+    ranks: int = 1
 
     def prepare(self, model: nn.Module, samples: Samples) -> nn.Module:
         """Check a fresh model on one batch, and add what the objective trains beside it."""
@@ -44,7 +49,7 @@ class Trainer:
 
     def steps(self, samples: Samples, epochs: float) -> int:
         batches = self.objective.epoch_of(samples).batch_count(self.feed.batch_size)
-        return math.ceil(round(epochs * batches, 6))
+        return math.ceil(round(epochs * batches / self.ranks, 6))
 
     def train(
         self,
@@ -55,12 +60,15 @@ class Trainer:
         epochs: float,
         seed: int,
         trained_before: bool = False,
+        draws: Iterable[Samples] | None = None,
     ) -> None:
-        """Train in place. One seed gives one batch order, whatever `augment` draws."""
+        """Train in place. One seed gives one batch order, whatever `augment` draws.
+
+        `draws` gives the samples of each batch, in place of that order.
+        """
         steps = self.steps(samples, epochs)
         order = torch.Generator().manual_seed(derive_seed(seed, "order"))
-        batches = self.objective.batches(self.feed, samples, augment, order)
-        batches = ((inputs, self.task.targets(labels)) for inputs, labels in batches)
+        batches = self._batches(self.objective.epoch_of(samples), augment, order, draws)
         model.train()
         with seeded(seed, self.feed.device), torch.enable_grad():
             if self.train_fn is None:
@@ -91,6 +99,21 @@ class Trainer:
             )
         return self.optimizer(parameters)
 
+    def _batches(
+        self,
+        samples: Samples,
+        augment: Augment,
+        order: torch.Generator,
+        draws: Iterable[Samples] | None,
+    ) -> Iterator[tuple[Any, Tensor]]:
+        feed = self.feed
+        if draws is None and isinstance(augment, ForestPolicy) and samples.source.groups:
+            draws = feed.by_weight(samples, augment, order)
+        inputs = self.objective.inputs(feed, augment, order)
+        for part in draws or feed.endless(samples, order):
+            feed.on_batch(True)
+            yield inputs(part), self.task.targets(feed.labels(part))
+
     def _descend(
         self, model: nn.Module, batches: Iterator[tuple[Any, Tensor]], steps: int, rate_share: float
     ) -> None:
@@ -103,10 +126,12 @@ class Trainer:
         )
         scaled = self.mixed_precision and self._half_type() is torch.float16
         scaler = torch.amp.GradScaler(self.feed.device.type, enabled=scaled)
-        task = self.task.on(self.feed.device)
+        loss_of: nn.Module = _Loss(model, self.objective, self.task.on(self.feed.device))
+        if self.ranks > 1:
+            loss_of = DistributedDataParallel(loss_of, find_unused_parameters=True)
         for inputs, targets in islice(batches, steps):
             with self._autocast():
-                loss = self.objective.loss(model, task, inputs, targets)
+                loss = loss_of(inputs, targets)
             scaler.scale(loss).backward()
             scaler.step(optimizer)
             scaler.update()
@@ -119,6 +144,17 @@ class Trainer:
     def _half_type(self) -> torch.dtype:
         old_gpu = self.feed.device.type == "cuda" and not torch.cuda.is_bf16_supported(False)
         return torch.float16 if old_gpu else torch.bfloat16
+
+
+class _Loss(nn.Module):
+    """DistributedDataParallel wants one call a step, and an objective may make several."""
+
+    def __init__(self, model: nn.Module, objective: Objective, task: Task) -> None:
+        super().__init__()
+        self.model, self._objective, self._task = model, objective, task
+
+    def forward(self, inputs: Any, targets: Tensor) -> Tensor:
+        return self._objective.loss(self.model, self._task, inputs, targets)
 
 
 class _Loader:

@@ -1,6 +1,6 @@
 """What a model is trained to do. Whichever it is, the trained model predicts the labels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -14,7 +14,6 @@ from augforest.training.samples import Samples
 from augforest.training.tasks import Task, as_rows
 
 ObjectiveName: TypeAlias = Literal["supervised", "contrastive", "semi_supervised"]
-Batches: TypeAlias = Iterator[tuple[Any, Tensor]]
 
 LABEL_SMOOTHING = 0.1
 CONTRASTIVE_TEMPERATURE = 0.2
@@ -44,14 +43,29 @@ class Objective:
     def epoch_of(self, samples: Samples) -> Samples:
         return samples
 
-    def batches(
-        self, feed: Feed, samples: Samples, augment: Augment, order: torch.Generator
-    ) -> Batches:
-        for part in feed.endless(samples, order):
-            yield feed.view(part, augment), feed.labels(part)
+    def inputs(
+        self, feed: Feed, augment: Augment, order: torch.Generator
+    ) -> Callable[[Samples], Any]:
+        """A function from a batch's samples to what `loss` takes."""
+        return lambda part: feed.view(part, augment)
 
     def loss(self, model: nn.Module, task: Task, inputs: Any, targets: Tensor) -> Tensor:
         return task.loss(task.predictions(model(inputs), len(targets)), targets, LABEL_SMOOTHING)
+
+    def sample_losses(
+        self,
+        model: nn.Module,
+        task: Task,
+        feed: Feed,
+        part: Samples,
+        augment: Augment,
+        groups: Tensor,
+        training: bool,
+    ) -> Tensor:
+        """The terms of the loss that a forest's weights apply to."""
+        predictions = task.predictions(model(feed.view(part, augment)), len(part))
+        targets = task.targets(feed.labels(part))
+        return task.sample_losses(predictions, targets, groups, LABEL_SMOOTHING * training)
 
     def finish(self, model: nn.Module, task: Task, feed: Feed, samples: Samples) -> None:
         """Whatever else the trained model needs before it can predict."""
@@ -72,14 +86,26 @@ class Contrastive(Objective):
     def epoch_of(self, samples: Samples) -> Samples:
         return self.unlabeled or samples
 
-    def batches(
-        self, feed: Feed, samples: Samples, augment: Augment, order: torch.Generator
-    ) -> Batches:
-        for part in feed.endless(self.epoch_of(samples), order):
-            yield (feed.view(part, augment), feed.view(part, augment)), feed.labels(part)
+    def inputs(
+        self, feed: Feed, augment: Augment, order: torch.Generator
+    ) -> Callable[[Samples], Any]:
+        return lambda part: (feed.view(part, augment), feed.view(part, augment))
 
     def loss(self, model: Any, task: Task, inputs: Any, targets: Tensor) -> Tensor:
         return info_nce(*map(model.project, inputs))
+
+    def sample_losses(
+        self,
+        model: Any,
+        task: Task,
+        feed: Feed,
+        part: Samples,
+        augment: Augment,
+        groups: Tensor,
+        training: bool,
+    ) -> Tensor:
+        first, second = (model.project(feed.view(part, augment)) for _ in range(2))
+        return info_nce(first, second, "none").view(2, -1).mean(0)
 
     def finish(self, model: Any, task: Task, feed: Feed, samples: Samples) -> None:
         with torch.no_grad():
@@ -92,15 +118,18 @@ class SemiSupervised(Objective):
 
     name = "semi_supervised"
 
-    def batches(
-        self, feed: Feed, samples: Samples, augment: Augment, order: torch.Generator
-    ) -> Batches:
+    def inputs(
+        self, feed: Feed, augment: Augment, order: torch.Generator
+    ) -> Callable[[Samples], Any]:
         assert self.unlabeled is not None
         size = UNLABELED_FOR_EACH_LABELED * feed.batch_size
-        others = replace(feed, batch_size=size, on_batch=bool).endless(self.unlabeled, order)
-        labeled = super().batches(feed, samples, augment, order)
-        for (inputs, labels), other in zip(labeled, others, strict=True):
-            yield (inputs, feed.view(other), feed.view(other, augment)), labels
+        others = replace(feed, batch_size=size).endless(self.unlabeled, order)
+
+        def three_views(part: Samples) -> tuple[Any, Any, Any]:
+            other = next(others)
+            return feed.view(part, augment), feed.view(other), feed.view(other, augment)
+
+        return three_views
 
     def loss(self, model: nn.Module, task: Task, inputs: Any, targets: Tensor) -> Tensor:
         labeled, clean, augmented = inputs
@@ -116,11 +145,12 @@ class SemiSupervised(Objective):
 OBJECTIVES = {kind.name: kind for kind in (Objective, Contrastive, SemiSupervised)}
 
 
-def info_nce(first: Tensor, second: Tensor) -> Tensor:
+def info_nce(first: Tensor, second: Tensor, reduction: str = "mean") -> Tensor:
     """Each of the 2N views must pick out its sample's other view from the other 2N - 1."""
     views = F.normalize(torch.cat([first, second]).float())
     likeness = (views @ views.T).float().fill_diagonal_(-torch.inf) / CONTRASTIVE_TEMPERATURE
-    return F.cross_entropy(likeness, torch.arange(len(views), device=views.device).roll(len(first)))
+    partners = torch.arange(len(views), device=views.device).roll(len(first))
+    return F.cross_entropy(likeness, partners, reduction=reduction)
 
 
 def consistency(task: Task, student: Tensor, teacher: Tensor) -> Tensor:

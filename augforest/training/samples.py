@@ -1,7 +1,7 @@
 """A user's data set as batches: kept in memory as far as it fits, and streamed beyond."""
 
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from augforest.domains import Domain
+from augforest.policy.groups import Group
 
 CACHE_BYTES = 2**30
 UNLABELED = "unlabeled"
@@ -28,6 +29,7 @@ class Source:
         on_sample: Callable[[], object] = lambda: None,
     ) -> None:
         self.domain = domain
+        self.groups: list[Group] | None = None
         self._rows = rows
         self._cache: list[Any] = []
         labels: list[np.ndarray] = []
@@ -56,6 +58,9 @@ class Source:
         self._dataset: Any = dataset if streamed else None
         self._pre_transform = pre_transform if streamed else None
 
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self._rows)))
+
     def __getitem__(self, index: int) -> Any:
         if self._dataset is None or index < len(self._cache):
             return self._cache[index]
@@ -76,8 +81,23 @@ class Samples:
     def labels(self) -> Tensor:
         return self.source.labels[self.indices]
 
+    @property
+    def groups(self) -> list[Group] | None:
+        groups = self.source.groups
+        return None if groups is None else [groups[index] for index in self.indices.tolist()]
+
+    def by_group(self) -> dict[Group, Tensor]:
+        """The positions of each group's samples."""
+        members: dict[Group, list[int]] = {}
+        for position, group in enumerate(self.groups or ()):
+            members.setdefault(group, []).append(position)
+        return {group: torch.tensor(positions) for group, positions in members.items()}
+
+    def at(self, positions: Tensor) -> "Samples":
+        return Samples(self.source, self.indices[positions])
+
     def shuffled(self, generator: torch.Generator) -> "Samples":
-        return Samples(self.source, self.indices[torch.randperm(len(self), generator=generator)])
+        return self.at(torch.randperm(len(self), generator=generator))
 
     def batch_count(self, batch_size: int) -> int:
         # No batch of one is left over: batch norm cannot train on it.

@@ -74,10 +74,23 @@ class Task:
             return self.own_loss(predictions, targets)
         if self.name == "classes":
             return F.cross_entropy(predictions, targets, label_smoothing=smoothing)
-        known = ~targets.isnan()
-        measure = F.mse_loss if self.name == "regression" else F.binary_cross_entropy_with_logits
-        losses = measure(predictions, targets.nan_to_num(), reduction="none")
-        return (losses * known).sum() / known.sum().clamp_min(1)
+        losses, known = self._each_value(predictions, targets)
+        return losses.sum() / known.sum().clamp_min(1)
+
+    def sample_losses(
+        self, predictions: Tensor, targets: Tensor, groups: Tensor, smoothing: float
+    ) -> Tensor:
+        """The user's loss gives only a mean, so each sample then has that of its group."""
+        if self.own_loss is not None:
+            masks = (groups == group for group in groups.unique())
+            parts = [mask * self.own_loss(predictions[mask], targets[mask]) for mask in masks]
+            return torch.stack(parts).sum(0)
+        if self.name == "classes":
+            return F.cross_entropy(
+                predictions, targets, reduction="none", label_smoothing=smoothing
+            )
+        losses, known = self._each_value(predictions, targets)
+        return losses.sum(1) * len(known) / known.sum().clamp_min(1)
 
     def on(self, device: torch.device) -> "Task":
         """With the tensors of the user's loss, such as class weights, on `device`."""
@@ -95,6 +108,11 @@ class Task:
             return (both.log_softmax(-1) + weights).logsumexp(0)
         yes, no = ((F.logsigmoid(logits) + weights).logsumexp(0) for logits in (both, -both))
         return yes - no
+
+    def _each_value(self, predictions: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        known = ~targets.isnan()
+        measure = F.mse_loss if self.name == "regression" else F.binary_cross_entropy_with_logits
+        return measure(predictions, targets.nan_to_num(), reduction="none") * known, known
 
 
 def as_rows(output: object, count: int) -> Tensor:

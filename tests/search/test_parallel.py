@@ -19,10 +19,11 @@ def search(folder=None, **options):
     """With a user's op, dropout and batch norm. Each process leaves its number in `folder`."""
 
     def make_model():
-        if folder:
-            Path(folder, str(os.getpid())).touch()
         layers = [nn.Conv2d(1, 8, 3), nn.BatchNorm2d(8), nn.Dropout(0.2), nn.Flatten()]
-        return nn.Sequential(*layers, nn.Linear(288, 4))
+        model = nn.Sequential(*layers, nn.Linear(288, 4))
+        if folder:
+            model.register_forward_hook(lambda *_: Path(folder, str(os.getpid())).touch())
+        return model
 
     register_op("mirror", lambda image: image.flip(-1))
     ops = ["mirror", "rotate", "gaussian_noise", "brightness", "contrast"]

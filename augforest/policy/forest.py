@@ -1,0 +1,246 @@
+"""What every domain's forest transform shares."""
+
+import math
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Mapping
+from itertools import accumulate
+from numbers import Real
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Dataset
+
+from augforest.policy.groups import MAX_GROUPS, Group, Grouper, as_group, as_groups, groups_in
+from augforest.policy.node import Node
+from augforest.policy.sampling import GroupSampler
+from augforest.policy.text import describe_tree
+from augforest.policy.tree import TreePolicy
+from augforest.policy.uniforms import Uniforms
+
+if TYPE_CHECKING:
+    from augforest.forest.report import ForestReport
+
+TreeT = TypeVar("TreeT", bound=TreePolicy[Any])
+
+
+class ForestPolicy(Generic[TreeT]):
+    """A tree and a weight for each group.
+
+    Args:
+        trees: Each group's `TreeTransform` or root node.
+        weights: Each group's part of the training loss. They are scaled to sum to 1, and are equal
+            by default.
+        shares: Each group's part of the data that the weights were fitted on, if that is known.
+        grouper: Finds a sample's group when the call names none.
+
+    Attributes:
+        model: The model that `fit_forest` trained with the weights. It is not saved.
+        report: The evidence from `fit_forest`. It is not saved either.
+        provenance: JSON values that say where the forest came from. They are saved with it.
+    """
+
+    tree_type: ClassVar[Any]
+    __call__: Callable[..., Any]
+
+    def __init__(
+        self,
+        trees: Mapping[Any, TreeT | Node],
+        weights: Mapping[Any, float] | None = None,
+        *,
+        shares: Mapping[Any, float] | None = None,
+        grouper: Grouper | None = None,
+    ) -> None:
+        if not isinstance(trees, Mapping) or not 0 < len(trees) <= MAX_GROUPS:
+            raise ValueError(f"trees must be a dict from 1 to {MAX_GROUPS:,} groups to their trees")
+        self._trees: dict[Group, TreeT] = {
+            as_group(group): tree if isinstance(tree, self.tree_type) else self.tree_type(tree)
+            for group, tree in trees.items()
+        }
+        self._numbers = {group: number for number, group in enumerate(self._trees)}
+        self._tree_list = list(self._trees.values())
+        self._weights = self._parts(
+            "weights", dict.fromkeys(trees, 1) if weights is None else weights
+        )
+        self._shares = None if shares is None else self._parts("shares", shares)
+        self._bounds = list(accumulate(self._weights.values()))
+        self._uniforms = Uniforms(1)
+        if grouper and (missing := [g for g in grouper.groups if g not in self._trees]):
+            raise ValueError(f"the grouper can return {missing[0]!r}; give that group a tree")
+        self.grouper = grouper
+        # In a tuple, or a forest that is a module would count the model among its own parts.
+        self._model: tuple[nn.Module, ...] = ()
+        self.report: ForestReport | None = None
+        self.provenance: dict[str, Any] = {}
+
+    @property
+    def domain(self) -> str:
+        return self.tree_type.domain
+
+    @property
+    def trees(self) -> Mapping[Group, TreeT]:
+        return MappingProxyType(self._trees)
+
+    @property
+    def weights(self) -> dict[Group, float]:
+        return dict(self._weights)
+
+    @property
+    def shares(self) -> dict[Group, float] | None:
+        return None if self._shares is None else dict(self._shares)
+
+    @property
+    def model(self) -> nn.Module | None:
+        return self._model[0] if self._model else None
+
+    def keep_model(self, model: nn.Module) -> None:
+        self._model = (model,)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy goes to each DataLoader worker, which needs no model, and cannot take a GPU's.
+        return {**vars(self), "_model": ()}
+
+    def importances(self) -> dict[Group, dict[str, float]]:
+        return {group: tree.importances() for group, tree in self._trees.items()}
+
+    def loss_weights(self, groups: Any) -> Tensor:
+        """A factor for the loss of each sample in these groups. Over the data, their mean is 1.
+
+        A forest without `shares` counts them here, so give it the groups of the whole data set.
+        """
+        numbers = self.numbers_of(groups)
+        device = groups.device if isinstance(groups, Tensor) else None
+        return self._factors(numbers)[numbers].to(device, torch.float32)
+
+    def sampler(self, groups: Any, *, seed: int | None = None) -> GroupSampler:
+        """For a DataLoader over samples in these groups. Use this or `loss_weights`, not both."""
+        numbers = self.numbers_of(groups)
+        return GroupSampler(numbers, self.weights_among(numbers), seed)
+
+    def dataset(
+        self, dataset: Any, groups: Any = None, transform: Callable[[Any], Any] | None = None
+    ) -> "Augmented":
+        """The data set with each sample's own tree applied, and then `transform`.
+
+        `groups` has a label for each sample, or is a function of a sample. By default, it is the
+        forest's grouper.
+        """
+        if groups is None and (grouper := self.grouper):
+            labels = [grouper(dataset[row])[0] for row in range(len(dataset))]
+        elif groups is None:
+            raise ValueError("this forest has no grouper; pass each sample's group as groups=")
+        else:
+            labels = groups_in(dataset, groups, range(len(dataset)))
+        self.numbers_of(labels)
+        return Augmented(dataset, labels, self, transform)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the forest as JSON. If that fails, a file already at `path` stays as it was."""
+        from augforest.policy import file
+
+        shares = self._shares or {}
+        members = [
+            file.Member(group=g, weight=self._weights[g], share=shares.get(g), **file.fields_of(t))
+            for g, t in self._trees.items()
+        ]
+        found = self.grouper
+        grouper = file.GrouperEntry(name=found.name, settings=found.settings) if found else None
+        facts: dict[str, Any] = {"domain": self.domain, "provenance": self.provenance}
+        file.write(file.ForestDocument(grouper=grouper, trees=members, **facts), path)
+
+    def numbers_of(self, groups: Any) -> Tensor:
+        """Each group's position among the trees."""
+        return torch.tensor(
+            [self._number(g) for g in as_groups(groups)], dtype=torch.long, device="cpu"
+        )
+
+    def weights_among(self, numbers: Tensor) -> Tensor:
+        """Each group's part of the loss, in a data set whose samples are in these groups."""
+        weights = self._factors(numbers) * numbers.bincount(minlength=len(self._trees))
+        if not weights.sum() > 0:
+            raise ValueError("no sample is in a group that has any weight; check the groups")
+        return weights / weights.sum()
+
+    def augment_sample(
+        self, sample: Any, group: Group, then: Callable[[Any], Any] | None = None
+    ) -> Any:
+        """An item of a data set, with its input augmented and then transformed."""
+        tree: Any = self._trees[group]
+        return tree(sample) if then is None else then(tree(sample))
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__}({f'grouper={self.grouper}' if self.grouper else ''})"]
+        for group, tree in self._trees.items():
+            share = "" if self._shares is None else f", share {self._shares[group]:.3g}"
+            lines.append(f"{group!r}: weight {self._weights[group]:.3g}{share}")
+            text = describe_tree(tree.root, tree.importances())
+            lines += [f"  {line}" for line in text.splitlines()]
+        return "\n".join(lines)
+
+    def _route(self, inputs: Any, group: Any, count: int) -> list[int]:
+        """The position of the tree for each of `count` samples."""
+        if group is None and self.grouper is None:
+            draws = (
+                self._uniforms.one() if count == 1 else self._uniforms.many(count)[:, 0].tolist()
+            )
+            return [bisect_right(self._bounds, draw * self._bounds[-1]) for draw in draws]
+        groups = self.grouper(inputs) if self.grouper and group is None else as_groups(group)
+        if len(groups) not in (1, count):
+            raise ValueError(
+                f"group has {len(groups)} labels for {count} samples; give 1 or {count}"
+            )
+        return [self._number(label) for label in groups] * (count if len(groups) == 1 else 1)
+
+    def _number(self, group: Group) -> int:
+        if group not in self._numbers:
+            known = ", ".join(map(repr, list(self._trees)[:20]))
+            raise ValueError(
+                f"the forest has no tree for the group {group!r}, only for {known}; "
+                "fit it with samples of that group, or name one whose tree suits them"
+            )
+        return self._numbers[group]
+
+    def _factors(self, numbers: Tensor) -> Tensor:
+        weights = torch.tensor(list(self._weights.values()), dtype=torch.float64, device="cpu")
+        if self._shares is None:
+            counts = numbers.bincount(minlength=len(weights))
+            weights = weights * (counts > 0)
+            return (weights / weights.sum() * len(numbers) / counts).nan_to_num(0, 0)
+        shares = weights.new_tensor(list(self._shares.values()))
+        # Nothing was learnt about a group that had no samples, so it counts as usual.
+        return torch.where(shares > 0, weights / shares, 1)
+
+    def _parts(self, name: str, values: Mapping[Any, float]) -> dict[Group, float]:
+        given = {as_group(group): value for group, value in values.items()}
+        if odd := set(given) ^ set(self._trees):
+            raise ValueError(f"{name} and trees differ in the group {odd.pop()!r}; give both all")
+        for group, value in given.items():
+            if not (isinstance(value, Real) and 0 <= value < math.inf):
+                raise ValueError(f"{name}[{group!r}] must be a number from 0 up, not {value!r}")
+        total = float(sum(given.values()))
+        if not 0 < total < math.inf:
+            raise ValueError(f"{name} sum to {total:g}; make them sum to 1")
+        # Scaling again what was scaled once would change a saved forest's last digits.
+        total = 1.0 if math.isclose(total, 1, rel_tol=1e-12) else total
+        return {group: float(given[group]) / total for group in self._trees}
+
+
+class Augmented(Dataset[Any]):
+    """A data set whose samples each get their group's tree. `groups` has each sample's group."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        groups: list[Group],
+        forest: ForestPolicy[Any],
+        transform: Callable[[Any], Any] | None,
+    ) -> None:
+        self.dataset, self.groups, self.forest, self.transform = dataset, groups, forest, transform
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.forest.augment_sample(self.dataset[index], self.groups[index], self.transform)

@@ -1,0 +1,59 @@
+"""From the user's `groups=` to a group for each sample."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from augforest.domains import Domain
+from augforest.policy.groups import Grouper, groups_in
+from augforest.training.samples import UNLABELED, Source
+
+
+class Grouping:
+    """`others` has the labels or the function for each data set but `train`, by its name."""
+
+    def __init__(self, groups: Any, others: Mapping[str, Any]) -> None:
+        if groups is None:
+            raise ValueError("groups is None; pass labels, a function or a grouper")
+        self._given = {"train": groups, **others}
+        self.grouper: Grouper | None = None
+
+    def check(self, datasets: Mapping[str, Any], domain: Domain) -> None:
+        """Everything that can be known before the data is read."""
+        groups, known = self._given["train"], domain.groupers
+        if isinstance(groups, str) and groups in known:
+            groups = known[groups]()
+        if isinstance(groups, str | Grouper) and type(groups) not in known.values():
+            raise ValueError(
+                f"groups={groups!r} is no grouper for this data; use one of {list(known)}, "
+                "or pass a label for each sample"
+            )
+        self.grouper = groups if isinstance(groups, Grouper) else None
+        for name, given in self._given.items():
+            if name != "train" and given is not None and (self.grouper or name not in datasets):
+                raise ValueError(f"{_argument(name)} has nothing to label; leave it out")
+            if name not in datasets or self.grouper or (given is None and name == UNLABELED):
+                continue
+            if given is None and not callable(groups):
+                raise ValueError(
+                    f"groups are labels, so pass those of {name} as {_argument(name)}="
+                )
+            self._given[name] = groups if given is None else given
+            groups_in(datasets[name], self._given[name], [], _argument(name))
+
+    def assign(
+        self,
+        datasets: Mapping[str, Any],
+        sources: Mapping[str, Source],
+        rows: Mapping[str, Sequence[int]],
+    ) -> None:
+        if self.grouper:
+            self.grouper = self.grouper.fitted(iter(sources["train"]))
+        for name, source in sources.items():
+            if self.grouper:
+                source.groups = [self.grouper(item)[0] for item in source]
+            elif self._given[name] is not None:
+                source.groups = groups_in(datasets[name], self._given[name], rows[name])
+
+
+def _argument(name: str) -> str:
+    return "groups" if name == "train" else f"{name}_groups"

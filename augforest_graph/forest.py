@@ -1,0 +1,60 @@
+"""A forest as a PyG transform."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from torch_geometric.transforms import BaseTransform
+
+from augforest.policy.forest import ForestPolicy
+from augforest.policy.groups import Grouper
+from augforest.policy.node import Node
+from augforest.policy.paths import PathSampler
+from augforest.policy.uniforms import Uniforms
+from augforest_graph.ops import OPS
+from augforest_graph.transform import TreeTransform, apply_levels, open_draft
+
+
+class ForestTransform(ForestPolicy[TreeTransform], BaseTransform):
+    """Augments each graph with its group's tree. It takes what a `TreeTransform` takes.
+
+    `group=` is a label, or a label for each graph of a batch. Without it, the forest asks its
+    grouper; and without one, each graph draws a tree by weight.
+    """
+
+    tree_type = TreeTransform
+
+    def __init__(
+        self,
+        trees: Mapping[Any, TreeTransform | Node],
+        weights: Mapping[Any, float] | None = None,
+        *,
+        shares: Mapping[Any, float] | None = None,
+        grouper: Grouper | None = None,
+    ) -> None:
+        ForestPolicy.__init__(self, trees, weights, shares=shares, grouper=grouper)
+        # One walk serves a batch of any mix, so each op runs once at each level.
+        self._paths = PathSampler([tree.root for tree in self._tree_list], OPS)
+        self._path_uniforms = Uniforms(self._paths.width)
+        needed = [tree.needed_roles for tree in self._tree_list if tree.needed_roles is not None]
+        self._roles = {k: v for roles in needed for k, v in roles.items()} if needed else None
+
+    def with_roles(self, **roles: str) -> Self:
+        """A copy of this forest that also knows these attributes' roles."""
+        trees = {group: tree.with_roles(**roles) for group, tree in self._trees.items()}
+        forest = type(self)(trees, self._weights, shares=self._shares, grouper=self.grouper)
+        forest._model, forest.report = self._model, self.report
+        forest.provenance = copy.deepcopy(self.provenance)
+        return forest
+
+    def __call__(self, data: Any, group: Any = None) -> Any:
+        return self.forward(data, group)
+
+    def forward(self, data: Any, group: Any = None) -> Any:
+        draft = open_draft(data, self._roles)
+        numbers = self._route(data, group, draft.union.graphs)
+        if len(numbers) == 1:
+            return self._tree_list[numbers[0]].finish(draft)
+        uniforms = self._path_uniforms.many(len(numbers))
+        return apply_levels(draft, self._paths.many(uniforms, np.array(numbers)))

@@ -1,0 +1,106 @@
+"""Groups of graphs that a forest can tell apart by itself."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from augforest.policy.groups import Group, Grouper
+
+_MOST_BINS = 30
+
+
+@dataclass(frozen=True)
+class SizeAndDegree(Grouper):
+    """Bins graphs by their number of nodes, and by their entries in `edge_index` for each node.
+
+    Each argument is a number of bins, whose bounds `fit_forest` takes from the training data's
+    quantiles; or the bounds themselves. A bound belongs to the bin below it.
+
+    >>> SizeAndDegree(sizes=[20], degrees=[]).groups
+    ['size 1, degree 1', 'size 2, degree 1']
+    """
+
+    name = "size_and_degree"
+
+    sizes: int | Sequence[float] = 4
+    degrees: int | Sequence[float] = 4
+
+    def __post_init__(self) -> None:
+        for name in ("sizes", "degrees"):
+            if not _is_valid(value := getattr(self, name)):
+                raise ValueError(
+                    f"{name} must be a number of bins, from 1 to {_MOST_BINS}, or a rising list of "
+                    f"their bounds, not {value!r}"
+                )
+
+    @property
+    def groups(self) -> list[Group]:
+        return [name for row in self._names for name in row]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(zip(("sizes", "degrees"), self._bounds, strict=True))
+
+    def fitted(self, inputs: Iterable[Any]) -> Self:
+        sizes, degrees = np.array([_measures(graph)[0] for graph in inputs]).T
+        return type(self)(_quantiles(sizes, self.sizes), _quantiles(degrees, self.degrees))
+
+    def __call__(self, inputs: Any) -> list[Group]:
+        sizes, degrees = self._bounds
+        return [
+            self._names[bisect_left(sizes, size)][bisect_left(degrees, degree)]
+            for size, degree in _measures(inputs)
+        ]
+
+    @cached_property
+    def _bounds(self) -> tuple[list[float], list[float]]:
+        if isinstance(self.sizes, int) or isinstance(self.degrees, int):
+            raise ValueError("the grouper has no bounds yet; list them, or give it to fit_forest")
+        return list(map(float, self.sizes)), list(map(float, self.degrees))
+
+    @cached_property
+    def _names(self) -> list[list[Group]]:
+        sizes, degrees = (range(1, len(bounds) + 2) for bounds in self._bounds)
+        return [[f"size {size}, degree {degree}" for degree in degrees] for size in sizes]
+
+
+def _is_valid(bins: Any) -> bool:
+    if isinstance(bins, int):
+        return 1 <= bins <= _MOST_BINS
+    return (
+        isinstance(bins, list | tuple)
+        and len(bins) < _MOST_BINS
+        and all(isinstance(bound, Real) and math.isfinite(bound) for bound in bins)
+        and all(low < high for low, high in pairwise(bins))
+    )
+
+
+def _quantiles(values: np.ndarray, bins: int | Sequence[float]) -> Sequence[float]:
+    if not isinstance(bins, int):
+        return bins
+    bounds = np.unique(np.quantile(values, np.arange(1, bins) / bins, method="inverted_cdf"))
+    return bounds[bounds < values.max()].tolist()
+
+
+def _measures(data: Any) -> list[tuple[float, float]]:
+    """The size and the average degree of each graph."""
+    if not hasattr(data, "num_graphs"):
+        nodes, edges = [data.num_nodes or 0], [data.num_edges]
+    else:
+        count, none = data.num_graphs, torch.zeros(data.num_graphs, dtype=torch.long)
+        nodes = sum((store.ptr.diff().cpu() for store in data.node_stores), none).tolist()
+        owners = (
+            (data[store._key[0]] if store._key else data).batch[store.edge_index[0]]
+            for store in data.edge_stores
+            if "edge_index" in store
+        )
+        edges = sum((owner.bincount(minlength=count).cpu() for owner in owners), none).tolist()
+    return [(size, entries / max(size, 1)) for size, entries in zip(nodes, edges, strict=True)]
