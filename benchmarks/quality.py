@@ -8,21 +8,19 @@ from functools import partial
 
 import numpy as np
 import torch
-from sklearn.model_selection import StratifiedKFold
 from torchvision.transforms import v2
 
 from augforest.domains import domain_named
 from augforest_graph import GIN
 from augforest_graph.presets import graphcl
 from benchmarks import records
-from benchmarks.splits import image_split, shape_of
+from benchmarks.splits import FOLDS, graph_fold, image_split, shape_of
 from benchmarks.trees import random_tree
 from examples.graph_data import read_tu
 from examples.small_protocol import small_cnn
 
 SIZES = (1500, 1000, 5000)
 EPOCHS = 40
-FOLDS = 5
 PRETRAINED = "resnet18.a1_in1k"
 NOT_FIXED = ("random tree", "search=paper", "learned")
 
@@ -81,9 +79,7 @@ def image_run(args, path, seed, folder):
 
 def graph_run(args, graphs, fold, folder):
     domain = domain_named("graph")
-    labels = [int(graph.y) for graph in graphs]
-    parts = list(StratifiedKFold(FOLDS, shuffle=True, random_state=1).split(labels, labels))[fold]
-    train, test = ([graphs[i] for i in part] for part in parts)
+    train, test = graph_fold(graphs, fold)
     random = domain.transform(random_tree(fold, list(domain.ops.values())))
     controls = {"GraphCL": graphcl(), "random tree": random}
     searches = {"search=paper": "paper", "learned": "race"}

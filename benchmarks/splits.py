@@ -1,10 +1,13 @@
-"""Seeded training, validation and test parts of the image data sets."""
+"""Seeded training, validation and test parts of the data sets."""
 
 import numpy as np
 import torch
+from sklearn.model_selection import StratifiedKFold
 from torchvision.transforms.v2 import functional as F
 
 from examples.image_data import read_part
+
+FOLDS = 5
 
 
 def image_split(path, seed, sizes, side):
@@ -29,6 +32,13 @@ def image_split(path, seed, sizes, side):
             chosen, order = (pairs[i] for i in order[:count]), order[count:]
             parts.append([(_tensor(image, side), label) for image, label in chosen])
     return parts
+
+
+def graph_fold(graphs, fold):
+    """The training and the test graphs."""
+    labels = [int(graph.y) for graph in graphs]
+    parts = list(StratifiedKFold(FOLDS, shuffle=True, random_state=1).split(labels, labels))[fold]
+    return [[graphs[i] for i in part] for part in parts]
 
 
 def shape_of(pairs):

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from augforest.forest.hypergradient import weight_gradient
 from augforest.policy.forest import ForestPolicy
@@ -90,7 +91,7 @@ class Reweighting:
         if self._trainer.ranks > 1:
             dist.all_reduce(slopes := slopes.to(self._trainer.feed.device))
             slopes = slopes / self._trainer.ranks
-        self.history.append(updated(weights, slopes.cpu().double(), seen, self._schedule.rate))
+        self.history.append(updated(weights, slopes.cpu().double(), seen, self._schedule))
 
     def _group_losses(self, which: int) -> tuple[Tensor, Tensor]:
         """Each group's loss on a draw of the training or the validation set, and if it had any."""
@@ -121,10 +122,13 @@ class Reweighting:
         return torch.where(reliable, losses / scale, -torch.inf).softmax(0)
 
 
-def updated(weights: Tensor, slopes: Tensor, seen: Tensor, rate: float) -> Tensor:
+def updated(weights: Tensor, slopes: Tensor, seen: Tensor, schedule: Schedule) -> Tensor:
     """Equation 6, which is the same for any shift of the slopes."""
-    centred = slopes - slopes @ weights / (weights * seen).sum()
-    moved = weights * (-rate * (centred * seen).clamp(-_LARGEST_SLOPE, _LARGEST_SLOPE)).exp()
+    centred = (slopes - slopes @ weights / (weights * seen).sum()) * seen
+    if schedule.target == "worst_group":
+        # The slopes fade as the model fits its data, while the gap between the groups does not.
+        centred = centred / centred.abs().max().clamp_min(1e-12)
+    moved = weights * (-schedule.rate * centred.clamp(-_LARGEST_SLOPE, _LARGEST_SLOPE)).exp()
     return moved / moved.sum()
 
 
@@ -146,17 +150,26 @@ def last_layer(trainer: Any, model: nn.Module, samples: Samples, augment: Any) -
 
 @contextmanager
 def _only_the_head_learns(model: nn.Module, head: nn.Module) -> Iterator[None]:
-    """In eval mode, which leaves batch norm alone. No graph is kept before the head."""
+    """Without dropout, and with no graph before the head.
+
+    Batch norm uses each batch's statistics and keeps none: its running ones lag in mid-training,
+    which makes the gradient several times as noisy.
+    """
     kept = set(head.parameters(recurse=False))
     frozen = [p for p in model.parameters() if p.requires_grad and p not in kept]
     modes = [(module, module.training) for module in model.modules()]
+    norms = [(m, m.track_running_stats) for m, on in modes if on and isinstance(m, _BatchNorm)]
     model.eval()
     try:
+        for norm, _ in norms:
+            norm.training, norm.track_running_stats = True, False
         for parameter in frozen:
             parameter.requires_grad_(False)
         yield
     finally:
         for parameter in frozen:
             parameter.requires_grad_(True)
+        for norm, tracked in norms:
+            norm.track_running_stats = tracked
         for module, training in modes:
             module.training = training
