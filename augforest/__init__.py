@@ -11,15 +11,17 @@ if TYPE_CHECKING:
     from augforest.policy.loading import load
     from augforest.search.comparison import compare
     from augforest.search.fit import fit_tree
+    from augforest_graph.gabo.fit import fit_gabo
 else:
     __getattr__ = lazy_attributes(
         __name__,
         {
-            "compare": "search.comparison",
-            "fit_forest": "forest.fit",
-            "fit_tree": "search.fit",
-            "load": "policy.loading",
+            "compare": ".search.comparison",
+            "fit_forest": ".forest.fit",
+            "fit_gabo": "augforest_graph.gabo.fit",
+            "fit_tree": ".search.fit",
+            "load": ".policy.loading",
         },
     )
 
-__all__ = ["Node", "TwoViews", "compare", "fit_forest", "fit_tree", "load", "sequence"]
+__all__ = ["Node", "TwoViews", "compare", "fit_forest", "fit_gabo", "fit_tree", "load", "sequence"]

@@ -57,6 +57,10 @@ class Domain(Protocol):
     def groupers(self) -> Mapping[str, type[Grouper]]:
         """The built-in groupers, by name."""
 
+    @property
+    def networks(self) -> Mapping[str, Callable[[Mapping[str, Any], Mapping[str, Tensor]], Any]]:
+        """For each kind of neural augmenter, what makes one from its saved settings and tensors."""
+
     def fixed_policies(self, item: Any, objective: str) -> Mapping[str, TreePolicy[Any]]:
         """The policies that users have for nothing, by name, for inputs like this one."""
 

@@ -38,6 +38,12 @@ class Graphs:
 
         return {SizeAndDegree.name: SizeAndDegree}
 
+    @property
+    def networks(self) -> dict[str, Callable[..., Any]]:
+        from augforest_graph.gabo.transform import KIND, restore
+
+        return {KIND: restore}
+
     def fixed_policies(self, item: Any, objective: str) -> dict[str, "TreeTransform"]:
         from augforest_graph import presets
 

@@ -37,10 +37,10 @@ class GIN(nn.Module):
             self.encoder = nn.Linear(features, width)
         else:
             sizes = [_MOST_DEGREE + 1] if isinstance(features, int) else features
-            self.encoder = _Categories(sizes, width)
+            self.encoder = Categories(sizes, width)
         self.convolutions = nn.ModuleList(GINConv(_perceptron(width)) for _ in range(layers))
         self.head = nn.Sequential(
-            _BatchNorm(2 * width),
+            BatchNorm(2 * width),
             nn.Linear(2 * width, width),
             nn.ReLU(),
             nn.Linear(width, outputs),
@@ -76,22 +76,23 @@ class GIN(nn.Module):
         return self.head(torch.cat(pooled, 1))
 
 
-class _Categories(nn.Module):
+class Categories(nn.Module):
     """The sum of an embedding for each column. A value past a column's last counts as its last."""
 
     def __init__(self, sizes: Sequence[int], width: int) -> None:
         super().__init__()
-        self.table = nn.EmbeddingBag(sum(sizes), width, mode="sum")
+        # GABO needs a second derivative, which `nn.EmbeddingBag` lacks.
+        self.table = nn.Embedding(sum(sizes), width)
         nn.init.xavier_uniform_(self.table.weight)
         counts = torch.tensor(sizes)
         self.first = nn.Buffer(counts.cumsum(0) - counts)
         self.last = nn.Buffer(counts - 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.table(self.first + x.long().minimum(self.last))
+        return self.table(self.first + x.long().minimum(self.last)).sum(1)
 
 
-class _BatchNorm(nn.BatchNorm1d):
+class BatchNorm(nn.BatchNorm1d):
     """A loader's last batch may hold one graph, which has no statistics of its own."""
 
     def forward(self, input: Tensor) -> Tensor:
@@ -103,9 +104,9 @@ class _BatchNorm(nn.BatchNorm1d):
 def _perceptron(width: int) -> nn.Module:
     return nn.Sequential(
         nn.Linear(width, width),
-        _BatchNorm(width),
+        BatchNorm(width),
         nn.ReLU(),
         nn.Linear(width, width),
-        _BatchNorm(width),
+        BatchNorm(width),
         nn.ReLU(),
     )

@@ -14,10 +14,10 @@ else:
     __getattr__ = lazy_attributes(
         __name__,
         {
-            "ForestTransform": "forest",
-            "ColourOrGrey": "groupers",
-            "TreeTransform": "transform",
-            "register_op": "custom",
+            "ForestTransform": ".forest",
+            "ColourOrGrey": ".groupers",
+            "TreeTransform": ".transform",
+            "register_op": ".custom",
         },
     )
 

@@ -58,6 +58,10 @@ class Vision:
 
         return {ColourOrGrey.name: ColourOrGrey}
 
+    @property
+    def networks(self) -> dict[str, Callable[..., Any]]:
+        return {}
+
     def fixed_policies(self, item: Tensor, objective: str) -> dict[str, "TreeTransform"]:
         from augforest_vision import presets
 

@@ -1,4 +1,6 @@
+import os
 from functools import cache
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,6 +11,7 @@ from torchvision.transforms.v2 import functional as F
 from augforest import Node
 from augforest_vision.ops import OPS
 
+REAL_DATA = Path(os.environ.get("AUGFOREST_DATA", Path(__file__).parents[2] / "shared/data"))
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 BACK_ENDS = ["opencv", "torch", pytest.param("cuda", marks=needs_cuda)]
 BUILT_IN = sorted(OPS)

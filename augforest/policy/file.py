@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -109,12 +110,7 @@ def fields_of(policy: TreePolicy[Any]) -> dict[str, Any]:
 def read(path: str | os.PathLike[str]) -> Document | ForestDocument:
     """Parse and check a policy file. A fault in it is a `ValueError` that says where it is."""
     with open(Path(path).expanduser(), "rb") as stream:
-        content = stream.read(MAX_BYTES + 1)
-    _check_length(content)
-    fields = _parse(content)
-    if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
-        raise ValueError(f'not a policy file: it lacks "format": "{FORMAT}"')
-    _check_version(fields.pop("version", None))
+        fields = parse(stream.read(MAX_BYTES + 1))
     if (kind := fields.get("kind", "forest" if "trees" in fields else "tree")) not in (
         "tree",
         "forest",
@@ -130,9 +126,27 @@ def read(path: str | os.PathLike[str]) -> Document | ForestDocument:
 
 
 def write(document: Document | ForestDocument, path: str | os.PathLike[str]) -> None:
-    fields = {"format": FORMAT, "version": VERSION, **document.model_dump(exclude_none=True)}
+    replace_file(path, dump(document.model_dump(exclude_none=True)))
+
+
+def parse(content: bytes) -> dict[str, Any]:
+    """The fields of a document in this format, but for those that say so."""
+    _check_length(content)
+    fields = _json_in(content)
+    if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
+        raise ValueError(f'not a policy file: it lacks "format": "{FORMAT}"')
+    _check_version(fields.pop("version", None))
+    return fields
+
+
+def dump(fields: Mapping[str, Any]) -> bytes:
+    fields = {"format": FORMAT, "version": VERSION, **fields}
     content = (json.dumps(fields, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
     _check_length(content)
+    return content
+
+
+def replace_file(path: str | os.PathLike[str], content: bytes) -> None:
     target = Path(path).expanduser().resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     # A draft in a folder of its own gets the usual permissions; a temporary file would be private.
@@ -155,7 +169,7 @@ def _check_length(content: bytes) -> None:
         )
 
 
-def _parse(content: bytes) -> Any:
+def _json_in(content: bytes) -> Any:
     try:
         return json.loads(content, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:

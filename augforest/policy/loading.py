@@ -5,8 +5,10 @@ import os
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from torch import Tensor
+
 from augforest.domains import Domain, domain_named
-from augforest.policy import file
+from augforest.policy import file, network_file
 from augforest.policy.groups import Group, Grouper, as_group
 from augforest.policy.ops import nearest_name
 from augforest.policy.tree import TreePolicy
@@ -19,6 +21,8 @@ def load(path_or_name: str | os.PathLike[str]) -> Any:
         ValueError: If the file is faulty. The message names the file and the node.
     """
     try:
+        if network_file.is_one(path_or_name):
+            return _network(*network_file.read(path_or_name))
         return _build(file.read(path_or_name))
     except ValueError as error:
         raise ValueError(f"{os.fspath(path_or_name)}: {error}") from None
@@ -46,6 +50,15 @@ def _build(document: file.Document | file.ForestDocument) -> Any:
     )
     forest.provenance = dict(document.provenance)
     return forest
+
+
+def _network(document: network_file.Document, tensors: dict[str, Tensor]) -> Any:
+    kinds = domain_named(document.domain).networks
+    if document.kind not in kinds:
+        raise ValueError(f"kind: this domain has no {document.kind!r}; upgrade augforest")
+    policy = kinds[document.kind](document.settings, tensors)
+    policy.provenance = dict(document.provenance)
+    return policy
 
 
 def _tree(entry: file.TreeEntry, domain: Domain) -> TreePolicy[Any]:

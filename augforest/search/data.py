@@ -76,7 +76,7 @@ def read_data(
 
     train, *others = sets.values()
     if not others:
-        strata = _strata(train.labels, learned)
+        strata = strata_of(train.labels, learned)
         span = int(strata.max()) + 2
         for number, members in enumerate(train.by_group().values()):
             strata[members] += number * span
@@ -105,7 +105,7 @@ def _check_dataset(dataset: Any, name: str) -> None:
         raise ValueError(f"{name} is empty; check its path or its split")
 
 
-def _strata(labels: Tensor, task: Task) -> Tensor:
+def strata_of(labels: Tensor, task: Task) -> Tensor:
     if task.name == "regression":
         ranks = labels[:, 0].argsort(stable=True).argsort()
         return ranks * min(_REGRESSION_STRATA, len(ranks) // 2) // len(ranks)

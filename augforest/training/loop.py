@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeAlias
@@ -9,8 +9,10 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.lr_scheduler import LRScheduler, MultiStepLR, OneCycleLR
 
 from augforest.policy.forest import ForestPolicy
+from augforest.training.descent import Descent, Plugin
 from augforest.training.feed import Augment, Feed
 from augforest.training.objectives import Objective
 from augforest.training.samples import Samples
@@ -18,6 +20,7 @@ from augforest.training.seeding import derive_seed, seeded
 from augforest.training.tasks import Task
 
 WEIGHT_DECAY = 0.02
+RATE_AFTER_DROP = 0.2
 # With fewer steps, a trained model does not recover from the full rate, and its score is noise.
 _STEPS_TO_SETTLE = 60
 
@@ -68,12 +71,12 @@ class Trainer:
         """
         steps = self.steps(samples, epochs)
         order = torch.Generator().manual_seed(derive_seed(seed, "order"))
-        batches = self._batches(self.objective.epoch_of(samples), augment, order, draws)
+        batches = self.batches(self.objective.epoch_of(samples), augment, order, draws)
         model.train()
         with seeded(seed, self.feed.device), torch.enable_grad():
             if self.train_fn is None:
                 share = min(1, steps / _STEPS_TO_SETTLE) if trained_before else 1
-                self._descend(model, batches, steps, share)
+                self.descent(model, steps, share).run(islice(batches, steps), Plugin())
             else:
                 whole = math.ceil(epochs)
                 loader = _Loader(batches, -(-steps // whole))
@@ -99,13 +102,14 @@ class Trainer:
             )
         return self.optimizer(parameters)
 
-    def _batches(
+    def batches(
         self,
         samples: Samples,
         augment: Augment,
         order: torch.Generator,
-        draws: Iterable[Samples] | None,
+        draws: Iterable[Samples] | None = None,
     ) -> Iterator[tuple[Any, Tensor]]:
+        """Inputs and targets, without end."""
         feed = self.feed
         if draws is None and isinstance(augment, ForestPolicy) and samples.source.groups:
             draws = feed.by_weight(samples, augment, order)
@@ -114,29 +118,27 @@ class Trainer:
             feed.on_batch(True)
             yield inputs(part), self.task.targets(feed.labels(part))
 
-    def _descend(
-        self, model: nn.Module, batches: Iterator[tuple[Any, Tensor]], steps: int, rate_share: float
-    ) -> None:
+    def descent(
+        self, model: nn.Module, steps: int, rate_share: float = 1, drops: Sequence[int] = ()
+    ) -> Descent:
+        """With `drops`, the rate is constant, but for falling to a fifth at each of those steps."""
         optimizer = self.make_optimizer(model)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(
-            optimizer,
-            [rate_share * group["lr"] for group in optimizer.param_groups],
-            max(steps, 4),  # It divides by the length of its warm-up.
-            cycle_momentum=self.optimizer is None,
-        )
+        schedule: LRScheduler
+        if drops:
+            schedule = MultiStepLR(optimizer, drops, RATE_AFTER_DROP)
+        else:
+            schedule = OneCycleLR(
+                optimizer,
+                [rate_share * group["lr"] for group in optimizer.param_groups],
+                max(steps, 4),  # It divides by the length of its warm-up.
+                cycle_momentum=self.optimizer is None,
+            )
         scaled = self.mixed_precision and self._half_type() is torch.float16
         scaler = torch.amp.GradScaler(self.feed.device.type, enabled=scaled)
         loss_of: nn.Module = _Loss(model, self.objective, self.task.on(self.feed.device))
         if self.ranks > 1:
             loss_of = DistributedDataParallel(loss_of, find_unused_parameters=True)
-        for inputs, targets in islice(batches, steps):
-            with self._autocast():
-                loss = loss_of(inputs, targets)
-            scaler.scale(loss).backward()
-            scaler.step(optimizer)
-            scaler.update()
-            optimizer.zero_grad()
-            schedule.step()
+        return Descent(loss_of, optimizer, schedule, scaler, self._autocast)
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.feed.device.type, self._half_type(), self.mixed_precision)

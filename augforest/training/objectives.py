@@ -49,7 +49,7 @@ class Objective:
         """A function from a batch's samples to what `loss` takes."""
         return lambda part: feed.view(part, augment)
 
-    def loss(self, model: nn.Module, task: Task, inputs: Any, targets: Tensor) -> Tensor:
+    def loss(self, model: Callable[..., Any], task: Task, inputs: Any, targets: Tensor) -> Tensor:
         return task.loss(task.predictions(model(inputs), len(targets)), targets, LABEL_SMOOTHING)
 
     def sample_losses(
@@ -131,7 +131,7 @@ class SemiSupervised(Objective):
 
         return three_views
 
-    def loss(self, model: nn.Module, task: Task, inputs: Any, targets: Tensor) -> Tensor:
+    def loss(self, model: Callable[..., Any], task: Task, inputs: Any, targets: Tensor) -> Tensor:
         labeled, clean, augmented = inputs
         # Autocast caches the weights that it casts, so a pass without gradients must come last.
         student = model(augmented)

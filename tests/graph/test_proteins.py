@@ -1,6 +1,4 @@
 import gzip
-import os
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,10 +11,9 @@ from augforest_graph import ProteinDataset
 from augforest_graph.proteins import dataset as building
 from augforest_graph.proteins.annotations import read_annotations
 from augforest_graph.proteins.structures import AMINO_ACIDS, read_protein
+from tests.helpers import REAL_DATA
 
-REAL = (
-    Path(os.environ.get("AUGFOREST_DATA", Path(__file__).parents[3] / "shared/data")) / "proteins"
-)
+REAL = REAL_DATA / "proteins"
 needs_real_files = pytest.mark.skipif(
     not REAL.is_dir(), reason="needs real structures: set AUGFOREST_DATA"
 )

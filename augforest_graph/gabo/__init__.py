@@ -1,0 +1,1 @@
+"""GABO: a neural augmenter of node embeddings, learnt by bilevel optimisation."""

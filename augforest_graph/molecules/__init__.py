@@ -1,0 +1,1 @@
+"""Molecules as the Open Graph Benchmark encodes them, and a model for them."""

@@ -1,0 +1,87 @@
+"""The reference is torch's own optimisers, stepped from nudged augmenters."""
+
+import copy
+from functools import partial
+
+import pytest
+import torch
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.optim import SGD, Adam, AdamW
+
+from augforest.training.seeding import seeded
+from augforest.training.tasks import Task
+from augforest_graph.gabo.augmenter import Augmenter, Shape
+from augforest_graph.gabo.bilevel import Bilevel
+from augforest_graph.gabo.setup import graph_rig
+from augforest_graph.gabo.tap import Tap
+from tests.gabo.toy import Net, graphs, values
+
+OPTIMIZERS = {
+    "momentum": partial(SGD, lr=0.2, momentum=0.9, weight_decay=0.05, dampening=0.1),
+    "nesterov": partial(SGD, lr=0.2, momentum=0.9, nesterov=True),
+    "Adam": partial(Adam, lr=0.05, weight_decay=0.05),
+    "default": None,
+    "AdamW": partial(AdamW, lr=0.05, weight_decay=0.3),
+}
+CPU = torch.device("cpu")
+
+
+class Watched(Bilevel):
+    def after_step(self, descent):
+        pass
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize(
+    ("generator", "transform", "encoder", "unrolled"),
+    [("gin", "bias", "embed", 3), ("classic", "scale", "embed", 1), ("noise", "bias", None, 2)],
+)
+def test_it_matches_finite_differences(
+    optimizer, generator, transform, encoder, unrolled, monkeypatch
+):
+    monkeypatch.setattr(Task, "predictions", lambda self, output, count: output)  # stays float64
+    data = graphs(40, categorical=encoder is not None)
+    for graph in data:
+        graph.x = graph.x if encoder else graph.x.double()
+    options = dict.fromkeys(["pre_transform", "loss", "task"]) | {
+        "device": "cpu",
+        "progress": False,
+    }
+    options |= {"batch_size": 8, "learning_rate": 0.05, "optimizer": OPTIMIZERS[optimizer]}
+    rig = graph_rig(lambda: Net(encoder is not None).double(), data, None, 0, **options)
+    trainer, clean = rig.trainer, rig.held_out
+    shape = {"generator": generator, "transform": transform, "generator_layers": 2}
+    original = Augmenter(Shape(**shape, width=8 if encoder else 3)).double()
+    theta = parameters_to_vector(original.parameters()).detach()
+
+    def train(nudge, measure):
+        """Four steps, of which the last `unrolled` have the nudged augmenter."""
+        model, augmenter = rig.fresh_model(0).train(), copy.deepcopy(original)
+        method = Watched(trainer, model, augmenter, clean, Adam, 4, unrolled)
+        descent = trainer.descent(model, 10)
+        batches = trainer.batches(rig.train_set, None, torch.Generator().manual_seed(0))
+        with seeded(0, CPU), Tap(model, encoder, method.change):
+            descent.run([next(batches) for _ in range(4 - unrolled)], method)
+            vector_to_parameters(theta + nudge, augmenter.parameters())
+            descent.run([next(batches) for _ in range(unrolled)], method)
+            return measure(model, method)
+
+    def slopes(model, method):
+        before = values(model)
+        found = parameters_to_vector(method.hypergradient(clean))
+        assert values(model) == before
+        assert model.training
+        return found, dict(model.named_buffers())
+
+    gradient, statistics = train(0, slopes)
+
+    def loss(model, method):
+        model.load_state_dict(statistics, strict=False)  # They are constants to the gradient.
+        targets = trainer.task.targets(clean.labels)
+        return trainer.objective.loss(model.eval(), trainer.task, clean.collated(), targets).item()
+
+    for _ in range(2):
+        direction = torch.randn_like(theta)
+        expected = (train(1e-6 * direction, loss) - train(-1e-6 * direction, loss)) / 2e-6
+        assert abs(expected) > 1e-5
+        assert (gradient @ direction).item() == pytest.approx(expected, rel=1e-4)
