@@ -11,6 +11,8 @@ from torch_geometric.nn import GINConv, global_add_pool, global_mean_pool
 from torch_geometric.utils import degree
 
 _MOST_DEGREE = 63
+# Up to this many categories, a matrix product is faster than looking rows up.
+_MOST_FOR_A_PRODUCT = 256
 
 
 class GIN(nn.Module):
@@ -89,7 +91,10 @@ class Categories(nn.Module):
         self.last = nn.Buffer(counts - 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.table(self.first + x.long().minimum(self.last)).sum(1)
+        rows, table = self.first + x.long().minimum(self.last), self.table.weight
+        if len(table) > _MOST_FOR_A_PRODUCT:
+            return self.table(rows).sum(1)
+        return table.new_zeros(len(rows), len(table)).scatter_(1, rows, 1) @ table
 
 
 class BatchNorm(nn.BatchNorm1d):

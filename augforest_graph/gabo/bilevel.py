@@ -21,6 +21,7 @@ from augforest.training.seeding import seeded
 from augforest_graph.gabo.augmenter import Augmenter
 from augforest_graph.gabo.epochs import optimizer_state, restore_optimizer
 from augforest_graph.gabo.method import Method
+from augforest_graph.gabo.statistics import RunningStatistics
 from augforest_graph.gabo.unrolling import Point, Settings, settings_of
 
 
@@ -119,7 +120,12 @@ class Bilevel(Method):
             return self._objective.loss(call, self._task, inputs, targets)
 
         modes = [(module, module.training) for module in model.modules()]
-        with sdpa_kernel(SDPBackend.MATH), torch.backends.cudnn.flags(enabled=False):
+        with (
+            RunningStatistics(model).hooked(),
+            # Fused attention and recurrent kernels have no second derivative.
+            sdpa_kernel(SDPBackend.MATH),
+            torch.backends.cudnn.flags(enabled=False),
+        ):
             for step in self._window:
                 with seeded(step.seed, self._feed.device):
                     inner = loss(point, buffers, step.inputs.clone(), step.targets)

@@ -32,6 +32,9 @@ from augforest_graph.gabo.unrolling import check_optimizer
 
 PseudoSplit: TypeAlias = Literal["random", "scaffold"]
 
+# The hypergradient is noisy. With AdamW's usual decay, phi wanders until it harms the classifier.
+_AUGMENTER_DECAY = 0.5
+
 
 def fit_gabo(
     make_model: Callable[[], nn.Module],
@@ -124,7 +127,9 @@ def fit_gabo(
     with seeded(derive_seed(course.seed, "augmenter"), feed.device):
         augmenter = Augmenter(shape.model_copy(update={"width": embeddings.shape[1]}))
     augmenter.to(embeddings).calibrate(embeddings)
-    make_optimizer = augmenter_optimizer or partial(torch.optim.AdamW, lr=augmenter_rate)
+    make_optimizer = augmenter_optimizer or partial(
+        torch.optim.AdamW, lr=augmenter_rate, weight_decay=_AUGMENTER_DECAY
+    )
     outer = key_of(repr(make_optimizer(list(augmenter.parameters()))))
     method = Bilevel(trainer, model, augmenter, pseudo_val, make_optimizer, interval, unrolled)
     settings = {

@@ -71,12 +71,11 @@ def test_it_matches_finite_differences(
         found = parameters_to_vector(method.hypergradient(clean))
         assert values(model) == before
         assert model.training
-        return found, dict(model.named_buffers())
+        return found
 
-    gradient, statistics = train(0, slopes)
+    gradient = train(0, slopes)
 
     def loss(model, method):
-        model.load_state_dict(statistics, strict=False)  # They are constants to the gradient.
         targets = trainer.task.targets(clean.labels)
         return trainer.objective.loss(model.eval(), trainer.task, clean.collated(), targets).item()
 
