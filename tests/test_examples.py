@@ -24,12 +24,20 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("page", "saved"), [("policies", "mine"), ("images", "gamma"), ("graphs", "graphs")]
+    ("page", "saved"),
+    [
+        ("policies", "mine.json"),
+        ("images", "gamma.json"),
+        ("graphs", "graphs.json"),
+        ("training", "digits.json"),
+        ("forests", "forest.json"),
+        ("gabo", "gabo.safetensors"),
+    ],
 )
 def test_a_pages_code_runs_and_saves_its_policy(page, saved):
     text = (DOCS / f"{page}.md").read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
-    assert augforest.load(f"{saved}.json").root.depth >= 1
+    assert "Transform(" in repr(augforest.load(saved))
 
 
 def test_the_demo_saves_a_policy_and_prints_both_accuracies(monkeypatch, capsys):

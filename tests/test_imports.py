@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 from augforest import Node
 from augforest_vision import TreeTransform
@@ -18,6 +19,13 @@ def test_applying_an_image_policy_imports_no_search_and_no_graph_code(tmp_path):
     assert "augforest_vision.transform" in modules
     unwanted = {"augforest.search", "augforest.training", "torch_geometric", "kornia", "sklearn"}
     assert not modules & unwanted
+
+
+def test_applying_an_augmenter_imports_no_search_code():
+    path = Path(__file__).parent / "policy/saved/graph-gabo-1.safetensors"
+    modules = modules_after(f"import augforest\naugforest.load({str(path)!r})")
+    assert "augforest_graph.gabo.transform" in modules
+    assert not modules & {"augforest.search", "augforest.training", "rdkit", "torchvision"}
 
 
 FIT = "import augforest, torch\n{}\naugforest.fit_tree(model, data, epochs=1, max_depth=1)"

@@ -54,6 +54,8 @@ class Augmenter(nn.Module):
 
     def forward(self, embeddings: Tensor, graphs: Any) -> tuple[Tensor, Tensor]:
         """The augmented embeddings, and phi."""
+        if self.shape.generator != "noise" and graphs.edge_index is None:
+            raise ValueError("this generator reads edge_index; add one, or use generator='noise'")
         inputs = [torch.from_numpy(2 * self._uniforms.many(len(embeddings)) - 1)]
         if self.shape.generator == "classic":
             inputs.append(centrality.centralities(graphs))

@@ -121,7 +121,8 @@ def fit_gabo(
             "raise epochs, or lower batch_size or update_interval"
         )
     embeddings = sample_embeddings(rig, model, encoder)
-    if generator == "classic":  # so that a graph past the limit is refused before any training
+    _space_of(rig, model, encoder)  # so that an encoder that cannot be saved is known now
+    if generator == "classic":  # and so is a graph past the limit
         for batch, _ in feed.once(rig.train_set):
             centralities(batch)
     with seeded(derive_seed(course.seed, "augmenter"), feed.device):
@@ -143,10 +144,7 @@ def fit_gabo(
         identity = {"method": "gabo", **settings, "augmenter_optimizer or augmenter_rate": outer}
         report = course.run(rig, model, method, encoder, checkpoint, bar, identity)
 
-    with seeded(0, feed.device):
-        batch = feed.view(rig.train_set.first(feed.batch_size))
-        space = None if encoder is None else Space.of(model, encoder, batch)
-    policy = GaboTransform(augmenter.cpu().float(), space)
+    policy = GaboTransform(augmenter.cpu().float(), _space_of(rig, model, encoder))
     policy.model, policy.report = model, report
     policy.provenance = {
         "augforest": version("augforest"),
@@ -173,6 +171,13 @@ def _check_settings(split: str, share: float, rate: float, make_optimizer: objec
         raise ValueError(f"augmenter_rate must be a number from 0 up, not {rate!r}")
     if make_optimizer is not None and not callable(make_optimizer):
         raise TypeError("augmenter_optimizer must be a function from parameters to an optimiser")
+
+
+def _space_of(rig: Rig, model: nn.Module, encoder: str | None) -> Space | None:
+    feed = rig.trainer.feed
+    with seeded(0, feed.device):
+        batch = feed.view(rig.train_set.first(feed.batch_size))
+        return None if encoder is None else Space.of(model, encoder, batch)
 
 
 def _carve(rig: Rig, split: PseudoSplit, share: float, seed: int) -> Tensor:

@@ -5,13 +5,15 @@ import gzip
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
 from augforest.policy.ops import nearest_name
 
-_SEPARATORS = ",;\t"
+# The comma is last, since names such as "IC50, nM" have one.
+_SEPARATORS = "\t;,"
+_MOST_TITLE_LINES = 30
 _UNKNOWN = {"", "na", "n/a", "nan", "#n/a", "null", "none", "-"}
 _WORDS = {"true": 1.0, "yes": 1.0, "active": 1.0, "false": 0.0, "no": 0.0, "inactive": 0.0}
 
@@ -33,7 +35,7 @@ def opened(path: Path) -> TextIO:
 
 
 def read_table(path: Path, smiles: str | None, labels: str | Sequence[str] | None) -> Table:
-    names, rows, separator = _cells(path)
+    names, rows, separator = _cells(path, smiles)
     if not rows:
         raise ValueError("the file has no molecules below its first line")
 
@@ -67,17 +69,16 @@ def read_table(path: Path, smiles: str | None, labels: str | Sequence[str] | Non
     )
 
 
-def _cells(path: Path) -> tuple[list[str], dict[int, list[str]], str]:
+def _cells(path: Path, smiles: str | None) -> tuple[list[str], dict[int, list[str]], str]:
     """The names of the columns, the rows by their line, and the separator."""
     try:
         with opened(path) as stream:
-            first, skipped = stream.readline(), 0
-            while first and (not first.strip() or first.lower().startswith("sep=")):
-                first, skipped = stream.readline(), skipped + 1
-            if "\0" in first or "\x03" in first:
+            top = list(islice(stream, _MOST_TITLE_LINES))
+            if any("\0" in line for line in top):
                 raise ValueError("this is no UTF-8 text; save the table as CSV UTF-8")
-            separator = max(_SEPARATORS, key=lambda s: _column_count(first, s))
-            reader = csv.reader(chain([first], stream), delimiter=separator, skipinitialspace=True)
+            skipped, separator = _header(top, smiles)
+            lines = chain(top[skipped:], stream)
+            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
             names = [name.strip() for name in next(reader, [])]
             cells = [(skipped + reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except (csv.Error, EOFError, gzip.BadGzipFile) as error:
@@ -94,27 +95,37 @@ def _cells(path: Path) -> tuple[list[str], dict[int, list[str]], str]:
     return names, rows, separator
 
 
-def _column_count(header: str, separator: str) -> float:
-    names = next(csv.reader([header], delimiter=separator), [])
-    # Where names hold commas, as in "IC50, nM", the rarer separator is the true one.
-    return len(names) if separator == "," or len(names) < 2 else math.inf
+def _header(lines: Sequence[str], smiles: str | None) -> tuple[int, str]:
+    """The number of lines above the columns' names, and the separator."""
+    found = []
+    for number, line in enumerate(lines):
+        for separator in _SEPARATORS:
+            names = [name.strip() for name in next(csv.reader([line], delimiter=separator), [])]
+            if sum(map(bool, names)) > 1:
+                if smiles in names or (smiles is None and _likely_smiles(names)):
+                    return number, separator
+                found.append((number, separator))
+    return found[0] if found else (0, ",")
+
+
+def _likely_smiles(names: Sequence[str]) -> list[str]:
+    return (
+        [name for name in names if name.lower() == "smiles"]
+        or [name for name in names if "smiles" in name.lower()]
+        or [name for name in names if name.lower() in ("mol", "smi", "structure")]
+    )
 
 
 def _smiles_column(names: Sequence[str]) -> str:
-    lowered = {name: name.lower() for name in names}
-    for found in (
-        [name for name in names if lowered[name] == "smiles"],
-        [name for name in names if "smiles" in lowered[name]],
-        [name for name in names if lowered[name] in ("mol", "smi", "structure")],
-    ):
-        if len(found) == 1:
-            return found[0]
-        if found:
-            raise ValueError(f"{found} may each hold the SMILES; choose one with smiles=")
-    raise ValueError(
-        f"none of the columns {names[:20]} is named smiles; choose one with smiles=, "
-        "or add a first line that names the columns"
-    )
+    found = _likely_smiles(names)
+    if len(found) > 1:
+        raise ValueError(f"{found} may each hold the SMILES; choose one with smiles=")
+    if not found:
+        raise ValueError(
+            f"none of the columns {names[:20]} is named smiles; choose one with smiles=, "
+            "or add a first line that names the columns"
+        )
+    return found[0]
 
 
 def _label_columns(columns: dict[str, list[float | None]]) -> list[str]:

@@ -65,8 +65,9 @@ def test_it_learns_to_shake_a_feature_that_misleads():
     )
     batch = Batch.from_data_list(train)
     noise = (learned(batch).x - learned(batch).x).std(0)
-    assert noise[1] > 2 * noise[0]
-    assert learned.report.scores[-1] > unmoved.report.scores[-1] + 15
+    assert noise.argmax() == 1
+    assert noise[1] > 3 * noise[2]
+    assert learned.report.scores[-1] > unmoved.report.scores[-1] + 50
 
 
 @pytest.mark.parametrize("split", ["random", "scaffold"])

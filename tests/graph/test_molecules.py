@@ -64,6 +64,7 @@ def test_a_scaffold_is_in_one_part(tmp_path):
     [
         (table(end="\r\n"), "utf-8-sig"),
         (table(end="\r"), "utf-8"),
+        ("Assay 7 with SMILES,\nby,plate\n\n" + table(), "utf-8"),
         (table("sep=;\nSMILES;Aktiv, ja;Name", "{};{},0;Säure"), "cp1252"),
         (table("canonical_smiles\tactive", '"{}"\t{}'), "utf-8"),
         (table(" Smiles , active ,,", " {} , {}.0,,") + "\n,,,\n", "utf-8"),

@@ -3,10 +3,14 @@
 from pathlib import Path
 
 import pytest
+import torch
+from torch_geometric.data import Data
 
 import augforest
 from augforest import Node
+from augforest_graph import SizeAndDegree
 
+SAVED = Path(__file__).parent / "saved"
 EITHER = Node("any_of", p=0.25, choices=[Node("cutout", 0.5), Node("invert")])
 
 
@@ -26,6 +30,43 @@ EITHER = Node("any_of", p=0.25, choices=[Node("cutout", 0.5), Node("invert")])
     ],
 )
 def test_a_released_file_opens_whole(name, root, settings):
-    policy = augforest.load(Path(__file__).parent / "saved" / f"{name}.json")
+    policy = augforest.load(SAVED / f"{name}.json")
     assert (policy.root, policy.settings) == (root, settings)
     assert (policy.importances(), policy.provenance) == ({root.op: 0.125}, {"seed": 0})
+
+
+def test_a_released_image_forest_opens_whole():
+    forest = augforest.load(SAVED / "vision-forest-1.json")
+    roots = {group: tree.root for group, tree in forest.trees.items()}
+    assert roots == {0: Node("rotate", (-15, 15)), "grün": Node("invert", p=0.5)}
+    assert (forest.weights, forest.provenance) == ({0: 0.25, "grün": 0.75}, {"seed": 0})
+
+
+def test_a_released_graph_forest_opens_whole():
+    forest = augforest.load(SAVED / "graph-forest-1.json")
+    small, large = forest.trees.values()
+    assert (small.root, large.root) == (Node("drop_nodes", 0.1, 0.5), Node("subgraph", (0.1, 0.3)))
+    assert (small.importances(), small.provenance) == ({"drop_nodes": 0.125}, {"seed": 1})
+    assert (large.settings, forest.grouper) == (
+        {"roles": {"charge": "node"}},
+        SizeAndDegree([20], []),
+    )
+    assert [*forest.weights.values(), *forest.shares.values()] == [0.25, 0.75, 0.5, 0.5]
+
+
+class Embedder(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed = torch.nn.Embedding(6, 8)
+
+    def forward(self, graph):
+        return self.embed(graph.x)[0, :3].tolist()
+
+
+def test_a_released_augmenter_opens_whole():
+    policy = augforest.load(SAVED / "graph-gabo-1.safetensors")
+    model, graph = policy.attach(Embedder()), Data(torch.tensor([1, 4]), torch.tensor([[1], [0]]))
+    torch.manual_seed(0)
+    assert model(graph) == pytest.approx([0.357, -0.439, -1.142], abs=1e-3)
+    assert model.eval()(graph) == pytest.approx([0.361, -0.32, -1.658], abs=1e-3)
+    assert policy.provenance == {"seed": 0}
