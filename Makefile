@@ -20,5 +20,5 @@ benchmark: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev,albumentations,molecules,protein,ray]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,albumentations,molecules,plot,protein,ray]'
 	touch $@

@@ -8,7 +8,7 @@ from augforest.policy.views import TwoViews
 
 if TYPE_CHECKING:
     from augforest.forest.fit import fit_forest
-    from augforest.policy.loading import load
+    from augforest.policy.loading import list_policies, load
     from augforest.search.comparison import compare
     from augforest.search.fit import fit_tree
     from augforest_graph.gabo.fit import fit_gabo
@@ -20,8 +20,19 @@ else:
             "fit_forest": ".forest.fit",
             "fit_gabo": "augforest_graph.gabo.fit",
             "fit_tree": ".search.fit",
+            "list_policies": ".policy.loading",
             "load": ".policy.loading",
         },
     )
 
-__all__ = ["Node", "TwoViews", "compare", "fit_forest", "fit_gabo", "fit_tree", "load", "sequence"]
+__all__ = [
+    "Node",
+    "TwoViews",
+    "compare",
+    "fit_forest",
+    "fit_gabo",
+    "fit_tree",
+    "list_policies",
+    "load",
+    "sequence",
+]

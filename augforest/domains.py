@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, Literal, Protocol
 
 from torch import Tensor
 
@@ -39,6 +40,33 @@ class Hints:
     optimism: float = -1.0
 
 
+@dataclass(frozen=True)
+class Shipped:
+    """A policy that `load` knows by name: a file in the package, or a function that builds it."""
+
+    origin: Literal["learned", "published"]
+    summary: str
+    source: Path | Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A data set that was found on disk, with a model that suits it."""
+
+    make_model: Callable[[], Any]
+    train: Any
+    val: Any
+    summary: str
+
+
+class Viewer(Protocol):
+    def first(self, samples: Any, count: int) -> Sequence[Any]:
+        """Up to `count` inputs from a sample, a batch or a data set, ready for `draw`."""
+
+    def draw(self, axes: Any, item: Any) -> None:
+        """Draw one of those inputs, or what a policy made of it, on matplotlib's axes."""
+
+
 class Domain(Protocol):
     """An input is a sample without its label. A batch is collated inputs, with `.to(device)`."""
 
@@ -60,6 +88,15 @@ class Domain(Protocol):
     @property
     def networks(self) -> Mapping[str, Callable[[Mapping[str, Any], Mapping[str, Tensor]], Any]]:
         """For each kind of neural augmenter, what makes one from its saved settings and tensors."""
+
+    @property
+    def shipped(self) -> Mapping[str, Shipped]: ...
+
+    @property
+    def viewer(self) -> Viewer: ...
+
+    def read_folder(self, path: Path) -> Problem | None:
+        """For the command line. `None` says that the path holds no data of this domain."""
 
     def fixed_policies(self, item: Any, objective: str) -> Mapping[str, TreePolicy[Any]]:
         """The policies that users have for nothing, by name, for inputs like this one."""
@@ -106,9 +143,13 @@ def domain_named(name: str) -> Domain:
     return _installed()[name].load()
 
 
+def all_domains() -> list[Domain]:
+    return [domain_named(name) for name in sorted(_installed())]
+
+
 def domain_of(sample: Any) -> Domain:
-    for name in sorted(_installed()):
-        if (domain := domain_named(name)).recognises(sample):
+    for domain in all_domains():
+        if domain.recognises(sample):
             return domain
     parts = sample if isinstance(sample, tuple | list) else [sample]
     raise TypeError(

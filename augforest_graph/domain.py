@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from augforest.domains import Hints
+from augforest.domains import Hints, Problem, Viewer
 from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
+from augforest_graph.policies import SHIPPED
 
 if TYPE_CHECKING:
     from augforest.domains import Domain
@@ -24,6 +26,7 @@ class Graphs:
     """Inputs are `Data` or `HeteroData` without their `y`."""
 
     paper_space = tuple(Node(op, tenths / 10) for op in PAPER_OPS for tenths in range(1, 6))
+    shipped = SHIPPED
     hints = Hints(blends=[{"nodes", "edges"}, {"masks", "noise"}])
 
     @property
@@ -43,6 +46,17 @@ class Graphs:
         from augforest_graph.gabo.transform import KIND, restore
 
         return {KIND: restore}
+
+    @property
+    def viewer(self) -> Viewer:
+        from augforest_graph import viewer
+
+        return viewer
+
+    def read_folder(self, path: Path) -> Problem | None:
+        from augforest_graph.folders import read_folder
+
+        return read_folder(path)
 
     def fixed_policies(self, item: Any, objective: str) -> dict[str, "TreeTransform"]:
         from augforest_graph import presets

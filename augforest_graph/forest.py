@@ -1,6 +1,5 @@
 """A forest as a PyG transform."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -42,18 +41,14 @@ class ForestTransform(ForestPolicy[TreeTransform], BaseTransform):
 
     def with_roles(self, **roles: str) -> Self:
         """A copy of this forest that also knows these attributes' roles."""
-        trees = {group: tree.with_roles(**roles) for group, tree in self._trees.items()}
-        forest = type(self)(trees, self._weights, shares=self._shares, grouper=self.grouper)
-        forest._model, forest.report = self._model, self.report
-        forest.provenance = copy.deepcopy(self.provenance)
-        return forest
+        return self._with_trees({g: tree.with_roles(**roles) for g, tree in self._trees.items()})
 
     def __call__(self, data: Any, group: Any = None) -> Any:
         return self.forward(data, group)
 
     def forward(self, data: Any, group: Any = None) -> Any:
         draft = open_draft(data, self._roles)
-        numbers = self._route(data, group, draft.union.graphs)
+        numbers = self.route(data, group, draft.union.graphs)
         if len(numbers) == 1:
             return self._tree_list[numbers[0]].finish(draft)
         uniforms = self._path_uniforms.many(len(numbers))

@@ -15,38 +15,49 @@ _SLACK = 0.01
 # Looking up a shape that passed is quicker than checking it again.
 _REMEMBERED = 256
 
+DEEP_WHITE = 2**16 - 1
+
 
 @lru_cache(_REMEMBERED)
 def check_picture(mode: str, size: tuple[int, int]) -> None:
-    if mode not in ("RGB", "L"):
+    if mode not in ("RGB", "L", "I;16", "I;16B"):
         deep = mode.startswith(("I", "F"))
         cure = "scale it to floats in [0, 1]" if deep else "call image.convert('RGB')"
-        raise ValueError(f"PIL mode {mode!r} is not supported, only 'RGB' and 'L'; {cure}")
+        raise ValueError(f"PIL mode {mode!r} is not supported, only 'RGB', 'L' and 'I;16'; {cure}")
     _check_size(size)
 
 
 @lru_cache(_REMEMBERED)
 def check_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-    if len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
+    if len(shape) not in (2, 3) or not _look_like_channels(*(*shape, 1)[2::-1]):
         raise ValueError(
-            f"an array must be (H, W), (H, W, 1) or (H, W, 3), not {shape}; put the "
-            "channels last, drop any alpha channel, and pass batches as (B, C, H, W) tensors"
+            f"an array must be (H, W) or (H, W, C), not {shape}; put the channels last, and pass "
+            "batches as (B, C, H, W) tensors"
         )
     _check_size(shape[:2])
-    if dtype.kind != "f" and dtype != np.uint8:
+    if dtype.kind != "f" and (dtype.kind != "u" or dtype.itemsize > 2):
         raise _unsupported(dtype)
 
 
 @lru_cache(_REMEMBERED)
 def check_tensor(shape: torch.Size, dtype: torch.dtype) -> None:
-    if len(shape) not in (3, 4) or shape[-3] not in (1, 3):
+    if len(shape) not in (3, 4) or not _look_like_channels(*shape[-3:]):
         raise ValueError(
-            f"a tensor must be (C, H, W) or (B, C, H, W) with 1 or 3 channels, not "
-            f"{tuple(shape)}; put the channels first and drop any alpha channel"
+            f"a tensor must be (C, H, W) or (B, C, H, W), not {tuple(shape)}; "
+            "put the channels first"
         )
     _check_size((shape[-2], shape[-1]))
-    if dtype != torch.uint8 and not dtype.is_floating_point:
+    if dtype not in (torch.uint8, torch.uint16) and not dtype.is_floating_point:
         raise _unsupported(dtype)
+
+
+def _look_like_channels(channels: int, side: int, other_side: int) -> bool:
+    """Otherwise the axes are more likely in the wrong order than the image is so narrow."""
+    return (
+        channels in (1, 3)
+        or 0 < channels < min(side, other_side)
+        or side == other_side > 0 < channels
+    )
 
 
 def check_values(values: NDArray[Any]) -> None:
@@ -99,8 +110,8 @@ def _check_size(sides: Sequence[int]) -> None:
 
 def _unsupported(dtype: object) -> ValueError:
     return ValueError(
-        f"images must be uint8 or float, not {dtype}; cast 8-bit levels to uint8, "
-        "or scale deeper ones to floats in [0, 1]"
+        f"images must be uint8, uint16 or float, not {dtype}; cast 8-bit levels to uint8, "
+        "or scale others to floats in [0, 1]"
     )
 
 

@@ -2,23 +2,27 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
 from augforest.policy.node import Magnitude
-from augforest.policy.ops import UserFunction, add_user_op
+from augforest.policy.ops import Op, UserFunction, add_user_op
 from augforest_vision.canvas import Canvas, Value
+from augforest_vision.foreign import as_function
 from augforest_vision.ops import OPS
 
 
 def register_op(
     name: str,
-    function: Callable[..., Tensor],
+    function: Callable[..., Any],
     *,
     magnitudes: Sequence[Magnitude] = (),
     unit: str = "magnitude",
     limits: tuple[float, float] = (-math.inf, math.inf),
     symmetric: bool = False,
+    moves_pixels: bool = True,
 ) -> None:
     """Make `function` an op that trees, files and searches can name.
 
@@ -29,17 +33,28 @@ def register_op(
         name: The op's name.
         function: Takes a float32 (C, H, W) tensor in [0, 1], and a magnitude if the op has any.
             Returns a tensor of the same shape, which is clipped to [0, 1]. Define it at the top
-            of a module if DataLoader workers are spawned.
+            of a module if DataLoader workers are spawned. A torchvision, kornia or albumentations
+            transform will do too.
         magnitudes: The numbers or ranges that a search tries; the first is the default. Leave it
             empty for an op that takes no magnitude.
         unit: What a magnitude measures. Files record it, and loading checks it.
         limits: The lowest and highest magnitude that a tree may ask for.
         symmetric: Whether a single number gets a random sign.
+        moves_pixels: Pass `False` to allow the op on samples with masks, boxes or keypoints.
     """
-    add_user_op(OPS, _ImageFunction(name, function), magnitudes, unit, limits, symmetric)
+    call = _ImageFunction(name, as_function(function), moves_pixels)
+    add_user_op(OPS, call, magnitudes, unit, limits, symmetric)
 
 
+def may_move_pixels(op: Op) -> bool:
+    """In a way that only its own code knows."""
+    return isinstance(op.function, _ImageFunction) and op.function.moves_pixels
+
+
+@dataclass(frozen=True)
 class _ImageFunction(UserFunction):
+    moves_pixels: bool
+
     def __call__(self, canvas: Canvas, *magnitude: Value) -> None:
         canvas.call(self._checked, *magnitude)
 

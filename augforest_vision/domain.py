@@ -1,6 +1,7 @@
 """Images, as the core sees them. Importing this module loads no image library but PIL."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,12 +9,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from augforest.domains import Hints
+from augforest.domains import Hints, Problem, Viewer
 from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
 from augforest_vision import checks
 from augforest_vision.ops import OPS
+from augforest_vision.policies import SHIPPED
 
 if TYPE_CHECKING:
     from augforest.domains import Domain
@@ -44,6 +46,7 @@ class Vision:
 
     ops: Mapping[str, Op] = OPS
     paper_space = tuple(Node(op, m) for op, sizes in _PAPER_MAGNITUDES.items() for m in sizes)
+    shipped = SHIPPED
     hints = Hints(
         settings={"padding_mode": "symmetric"},
         symmetries=["horizontal_flip", "vertical_flip", "rotate90"],
@@ -61,6 +64,17 @@ class Vision:
     @property
     def networks(self) -> dict[str, Callable[..., Any]]:
         return {}
+
+    @property
+    def viewer(self) -> Viewer:
+        from augforest_vision import viewer
+
+        return viewer
+
+    def read_folder(self, path: Path) -> Problem | None:
+        from augforest_vision.folders import read_folder
+
+        return read_folder(path)
 
     def fixed_policies(self, item: Tensor, objective: str) -> dict[str, "TreeTransform"]:
         from augforest_vision import presets
@@ -90,7 +104,7 @@ class Vision:
         if pre_transform is not None:
             # It may work in place, and the data set may hand out its own storage.
             image = pre_transform(image.clone() if isinstance(image, Tensor) else _copy(image))
-        return _as_planes(image), label
+        return as_planes(image), label
 
     def tensors(self, item: Tensor) -> list[Tensor]:
         return [item]
@@ -140,13 +154,13 @@ def _unit_floats(batch: Tensor) -> Tensor:
     return batch / 255 if batch.dtype == torch.uint8 else batch
 
 
-def _as_planes(image: Any) -> Tensor:
+def as_planes(image: Any) -> Tensor:
     if isinstance(image, Image.Image):
         checks.check_picture(image.mode, image.size)
         image = np.asarray(image)
     if isinstance(image, np.ndarray):
         checks.check_array(image.shape, image.dtype)
-        pixels = np.array(image, np.uint8 if image.itemsize == 1 else np.float32, order="C")
+        pixels = np.array(image, image.dtype.newbyteorder("="), order="C")
         image = torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1)
     if not isinstance(image, Tensor) or image.ndim > 3:
         found = tuple(image.shape) if isinstance(image, Tensor) else type(image).__name__
@@ -155,6 +169,8 @@ def _as_planes(image: Any) -> Tensor:
     dtype = torch.uint8 if image.dtype == torch.uint8 else torch.float32
     plain = image.detach().as_subclass(Tensor)
     planes = plain.to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
+    if image.dtype == torch.uint16:
+        planes /= checks.DEEP_WHITE
     checks.check_values(planes.numpy())
     return planes
 

@@ -1,20 +1,20 @@
 """A forest as a torchvision transform."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_unflatten
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from augforest.policy.forest import ForestPolicy
 from augforest.policy.groups import Group, Grouper
 from augforest.policy.node import Node
-from augforest_vision.samples import image_position
+from augforest_vision.samples import Parts
+from augforest_vision.targets import check_target
 from augforest_vision.transform import TreeTransform
 
 
@@ -43,35 +43,52 @@ class ForestTransform(ForestPolicy[TreeTransform], v2.Transform):
         v2.Transform.__init__(self)
         ForestPolicy.__init__(self, trees, weights, shares=shares, grouper=grouper)
 
+    def with_settings(self, **settings: Any) -> Self:
+        """A copy of this forest whose trees have other keyword arguments."""
+        return self._with_trees({g: t.with_settings(**settings) for g, t in self._trees.items()})
+
+    to_albumentations = TreeTransform.to_albumentations
+
     def forward(self, *inputs: Any, group: Any = None) -> Any:
         sample = inputs[0] if len(inputs) == 1 else inputs
-        if not isinstance(sample, Tensor | Image.Image | np.ndarray):
-            return _on_the_image(sample, lambda image: self.forward(image, group=group))
-        if not isinstance(sample, Tensor) or sample.ndim != 4:
-            return self._tree_list[self._route(sample, group, 1)[0]].forward(sample)
-        numbers = np.array(self._route(sample, group, len(sample)), np.int64)
+        bare = isinstance(sample, Image.Image | np.ndarray)
+        if bare or (type(sample) is Tensor and sample.ndim != 4):
+            return self._tree_list[self.route(sample, group, 1)[0]].forward(sample)
+        parts = Parts(sample)
+        count = 1 if parts.batch is None else parts.batch
+        numbers = np.array(self.route(parts.image, group, count), np.int64)
         present, counts = np.unique(numbers, return_counts=True)
         if len(present) < 2:
             return self._tree_list[numbers.max(initial=0)].forward(sample)
+        for target in parts.targets:
+            check_target(target, parts.size, count, self._tree_list[0].runner.style)
         order = numbers.argsort(kind="stable")
         both_ways = torch.from_numpy(np.stack([order, order.argsort()]))
-        there, back = both_ways.to(sample.device, non_blocking=True)
-        pieces = sample.index_select(0, there).split(counts.tolist())
-        results = [
-            self._tree_list[n].forward(piece) for n, piece in zip(present, pieces, strict=True)
+        there, back = both_ways.to(parts.image.device, non_blocking=True)
+        wholes = [parts.image, *parts.targets]
+        pieces = [
+            [_like(whole, piece) for piece in _rows(whole, there).split(counts.tolist())]
+            for whole in wholes
         ]
-        result = torch.cat(results).index_select(0, back)
-        return result.as_subclass(type(sample)) if isinstance(sample, tv_tensors.Image) else result
+        results = [
+            self._tree_list[number].forward(own)
+            for number, own in zip(present, zip(*pieces, strict=True), strict=True)
+        ]
+        columns = zip(wholes, zip(*results, strict=True), strict=True)
+        return parts.joined(*(_like(whole, _rows(torch.cat(own), back)) for whole, own in columns))
 
     def augment_sample(
         self, sample: Any, group: Group, then: Callable[[Any], Any] | None = None
     ) -> Any:
-        augment = super().augment_sample
-        return _on_the_image(sample, lambda image: augment(image, group, then))
+        parts = Parts(sample)
+        if parts.targets:  # `then` may move them too.
+            return super().augment_sample(sample, group, then)
+        return parts.joined(super().augment_sample(parts.image, group, then))
 
 
-def _on_the_image(sample: Any, function: Callable[[Any], Any]) -> Any:
-    leaves, structure = tree_flatten(sample)
-    at = image_position(leaves)
-    leaves[at] = function(leaves[at])
-    return tree_unflatten(leaves, structure)
+def _rows(tensor: Tensor, index: Tensor) -> Tensor:
+    return tensor.index_select(0, index.to(tensor.device))
+
+
+def _like(model: Tensor, tensor: Tensor) -> Tensor:
+    return tv_tensors.wrap(tensor, like=model) if isinstance(model, tv_tensors.TVTensor) else tensor

@@ -15,6 +15,8 @@ OPS: dict[str, Op] = {}
 
 # Ops of these families only warp, so their neighbours among them share one resampling.
 GEOMETRIC_FAMILIES = frozenset({"flip", "shift", "tilt"})
+# These leave a grey image as it is, and mean nothing for other numbers of channels than 1 and 3.
+RGB_FAMILY = "colour"
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 

@@ -1,5 +1,6 @@
 """How a transform resamples, and what it paints where there is no image."""
 
+import math
 from collections.abc import Sequence
 from enum import Enum
 from numbers import Real
@@ -9,15 +10,22 @@ from augforest_vision.canvas import LUMA
 
 class Style:
     def __init__(
-        self, interpolation: str | Enum, fill: float | Sequence[float], padding_mode: str
+        self,
+        interpolation: str | Enum,
+        fill: float | Sequence[float],
+        padding_mode: str,
+        mask_fill: float,
     ) -> None:
+        if not (isinstance(mask_fill, Real) and math.isfinite(mask_fill)):
+            raise ValueError(f"mask_fill must be a number, such as 255, not {mask_fill!r}")
+        self.mask_fill: float = float(mask_fill) if mask_fill % 1 else int(float(mask_fill))
         if padding_mode not in ("constant", "symmetric"):
             raise ValueError(
                 f"padding_mode must be 'constant', for the fill colour, or 'symmetric', for a "
                 f"mirror image, not {padding_mode!r}"
             )
         self.padding_mode = padding_mode
-        self.mirrored = padding_mode == "symmetric"
+        self.mirrored: bool = padding_mode == "symmetric"
         name = interpolation.value if isinstance(interpolation, Enum) else interpolation
         if name not in ("bilinear", "nearest"):
             raise ValueError(f"interpolation must be 'bilinear' or 'nearest', not {name!r}")

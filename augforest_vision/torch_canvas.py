@@ -286,8 +286,8 @@ def _looked_up(levels: Tensor, tables: Tensor) -> Tensor:
 
 
 def _grey(pixels: Tensor) -> Tensor:
-    if pixels.shape[1] == 1:
-        return pixels
+    if pixels.shape[1] != 3:
+        return pixels.mean(1, keepdim=True)
     red, green, blue = pixels.split(1, dim=1)
     return (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
 

@@ -22,9 +22,9 @@ from torch_geometric.loader import DataLoader
 import augforest
 from augforest.training.objectives import info_nce
 from augforest_graph import GIN
+from augforest_graph.folders import read_tu
 from augforest_graph.presets import graphcl
 from benchmarks import records
-from examples.graph_data import read_tu
 
 EPOCHS, BATCH_SIZE, WIDTH, FOLDS = 20, 128, 32, 10
 # The search sees the labels of this share of the graphs, which are therefore never scored.

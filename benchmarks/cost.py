@@ -13,12 +13,12 @@ import numpy as np
 
 import augforest
 from augforest_graph import GIN, MoleculeGIN, fit_baseline, load_molecules
+from augforest_graph.folders import read_tu
+from augforest_vision.models import small_cnn
 from benchmarks import records
 from benchmarks.gabo import BATCH_SIZE, SMALL
 from benchmarks.quality import EPOCHS, SIZES
 from benchmarks.splits import image_split, shape_of
-from examples.graph_data import read_tu
-from examples.small_protocol import small_cnn
 
 GROUPS = 16
 # Enough for each of the groups to have a search of its own.

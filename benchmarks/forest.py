@@ -12,11 +12,11 @@ from torchvision.transforms.v2 import functional as F
 
 import augforest
 from augforest_graph import GIN, SizeAndDegree
+from augforest_graph.folders import read_tu
+from augforest_vision.models import small_cnn
 from benchmarks import records
 from benchmarks.quality import EPOCHS
 from benchmarks.splits import FOLDS, graph_fold, image_split, shape_of
-from examples.graph_data import read_tu
-from examples.small_protocol import small_cnn
 
 # Training, validation and test images of each group.
 SIZES = {"colour": (1200, 600, 4000), "grey": (600, 300, 2000), "satellite": (600, 300, 2000)}
@@ -50,6 +50,7 @@ def ablation(folder, make_model, train, val, test, seed, repeats, fitting, scori
         augforest.fit_forest(make_model, train, val, target=target, **options)
         for target in ("average", "worst_group")
     )
+    forest.save(folder / "forest.json")
     (folder / "forest.txt").write_text(f"{forest}\n{forest.report}\n{for_worst.report}\n")
     reweighted = partial(type(forest), forest.trees, shares=forest.shares, grouper=forest.grouper)
     policies = {

@@ -16,12 +16,12 @@ from torch_geometric.utils import to_undirected
 
 from augforest import Node
 from augforest_graph import TreeTransform
+from augforest_graph.folders import read_tu
 from augforest_graph.ops import OPS
 from augforest_graph.presets import graphcl
 from benchmarks.peers import with_pyg
 from benchmarks.timing import seconds_per_call
 from benchmarks.trees import random_tree
-from examples.graph_data import read_tu
 
 BATCH_SIZE = 128
 LARGEST_PROTEIN = 34_350

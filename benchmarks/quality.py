@@ -12,12 +12,12 @@ from torchvision.transforms import v2
 
 from augforest.domains import domain_named
 from augforest_graph import GIN
+from augforest_graph.folders import read_tu
 from augforest_graph.presets import graphcl
+from augforest_vision.models import small_cnn
 from benchmarks import records
 from benchmarks.splits import FOLDS, graph_fold, image_split, shape_of
 from benchmarks.trees import random_tree
-from examples.graph_data import read_tu
-from examples.small_protocol import small_cnn
 
 SIZES = (1500, 1000, 5000)
 EPOCHS = 40

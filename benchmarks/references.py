@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from augforest import Node
+from augforest_vision.models import small_cnn
 from benchmarks import records
 from benchmarks.splits import image_split, shape_of
-from examples.small_protocol import small_cnn
 
 SIZES = (500, 500, 5000)
 SETTINGS = {"epochs": 20, "batch_size": 50}

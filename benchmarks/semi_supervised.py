@@ -6,9 +6,9 @@ python -m benchmarks.semi_supervised path/to/cifar10
 from functools import partial
 
 from augforest_vision import presets
+from augforest_vision.models import small_cnn
 from benchmarks import records
 from benchmarks.splits import image_split, shape_of
-from examples.small_protocol import small_cnn
 
 SIZES = (1000, 500, 8000, 5000)
 EPOCHS = 40

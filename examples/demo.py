@@ -9,7 +9,8 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 import augforest
-from examples.small_protocol import accuracy, small_cnn, train
+from augforest_vision.models import small_cnn
+from examples.small_protocol import accuracy, train
 
 SETTINGS = {"epochs": 60, "batch_size": 20}
 SEEDS = range(5)

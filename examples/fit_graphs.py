@@ -17,8 +17,9 @@ from torch_geometric.loader import DataLoader
 import augforest
 from augforest.training.metrics import mean_auroc
 from augforest_graph import GIN
+from augforest_graph.folders import read_tu
 from augforest_graph.presets import graphcl
-from examples.graph_data import read_moleculenet, read_tu
+from examples.graph_data import read_moleculenet
 
 
 def loss_of(logits, y):

@@ -12,8 +12,9 @@ from torch.utils.data import Subset
 from torchvision.transforms import v2
 
 import augforest
+from augforest_vision.models import small_cnn
 from examples.image_data import read_part
-from examples.small_protocol import EPOCHS, accuracy, small_cnn, train
+from examples.small_protocol import EPOCHS, accuracy, train
 
 TRAIN, VAL, TEST = 1500, 1000, 5000
 

@@ -1,30 +1,11 @@
-"""Reading graph data sets from local files."""
+"""Reading molecules with PyG's own features."""
 
 import csv
 import gzip
-import tempfile
-import zipfile
-from pathlib import Path
 
 import torch
 from torch_geometric.data import Data
-from torch_geometric.datasets import TUDataset
 from torch_geometric.utils import from_rdmol
-
-
-def read_tu(path):
-    """The graphs in a TUDataset archive, such as PROTEINS.zip."""
-    with tempfile.TemporaryDirectory() as root, zipfile.ZipFile(path) as archive:
-        raw = Path(root, path.stem, "raw")
-        raw.mkdir(parents=True)
-        for name in archive.namelist():
-            if name.endswith(".txt"):
-                (raw / Path(name).name).write_bytes(archive.read(name))
-        if not (raw / f"{path.stem}_A.txt").exists():  # PyG would go online for it.
-            raise SystemExit(
-                f"{path} has no {path.stem}_A.txt; name the archive after its data set"
-            )
-        return [graph.clone() for graph in TUDataset(root, path.stem)]
 
 
 def read_moleculenet(path):

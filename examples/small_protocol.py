@@ -1,4 +1,4 @@
-"""A small CNN and a plain PyTorch training loop, as a user would write them."""
+"""A plain PyTorch training loop, as a user would write it."""
 
 import torch
 from torch import nn
@@ -7,18 +7,6 @@ from torchvision.transforms import v2
 
 EPOCHS = 40
 BATCH_SIZE = 100
-
-
-def small_cnn(channels, classes):
-    layers = []
-    for width, pooled in ((16, True), (32, True), (64, True), (64, False)):
-        layers.append(nn.Conv2d(channels, width, 3, padding=1, bias=False))
-        if pooled:
-            layers.append(nn.MaxPool2d(2))
-        layers += [nn.BatchNorm2d(width), nn.ReLU()]
-        channels = width
-    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, classes))
-    return model.to(memory_format=torch.channels_last)  # faster pooling on the CPU
 
 
 class Transformed(Dataset):

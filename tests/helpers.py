@@ -20,7 +20,7 @@ BUILT_IN = sorted(OPS)
 def run(policy, batch, back_end):
     """Augment a CPU batch on one back end."""
     if back_end == "torch":
-        return policy._runner.on_torch(batch)  # Users reach this on the CPU with gradients alone.
+        return policy.runner.on_torch(batch)  # Users reach this on the CPU with gradients alone.
     return policy(batch.cuda()).cpu() if back_end == "cuda" else policy(batch)
 
 

@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from augforest.policy.groups import Group
 from augforest.search.report import Report
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,12 @@ class ForestReport:
     out_of_time: bool
     search_seconds: float
     training_seconds: float
+
+    def plot(self) -> "Figure":
+        """The groups' weights over time."""
+        from augforest.plots.reports import plot_weights
+
+        return plot_weights({name: group.weights for name, group in self.groups.items()})
 
     def __repr__(self) -> str:
         lines = [

@@ -110,7 +110,11 @@ def fields_of(policy: TreePolicy[Any]) -> dict[str, Any]:
 def read(path: str | os.PathLike[str]) -> Document | ForestDocument:
     """Parse and check a policy file. A fault in it is a `ValueError` that says where it is."""
     with open(Path(path).expanduser(), "rb") as stream:
-        fields = parse(stream.read(MAX_BYTES + 1))
+        return document_in(stream.read(MAX_BYTES + 1))
+
+
+def document_in(content: bytes) -> Document | ForestDocument:
+    fields = parse(content)
     if (kind := fields.get("kind", "forest" if "trees" in fields else "tree")) not in (
         "tree",
         "forest",
@@ -125,8 +129,8 @@ def read(path: str | os.PathLike[str]) -> Document | ForestDocument:
         raise ValueError(_explain(error, schema)) from None
 
 
-def write(document: Document | ForestDocument, path: str | os.PathLike[str]) -> None:
-    replace_file(path, dump(document.model_dump(exclude_none=True)))
+def content_of(document: Document | ForestDocument) -> bytes:
+    return dump(document.model_dump(exclude_none=True))
 
 
 def parse(content: bytes) -> dict[str, Any]:

@@ -1,18 +1,19 @@
 """What every domain's forest transform shares."""
 
+import copy
 import math
-import os
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from itertools import accumulate
 from numbers import Real
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
+from augforest.policy.base import Policy
 from augforest.policy.groups import MAX_GROUPS, Group, Grouper, as_group, as_groups, groups_in
 from augforest.policy.node import Node
 from augforest.policy.sampling import GroupSampler
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 TreeT = TypeVar("TreeT", bound=TreePolicy[Any])
 
 
-class ForestPolicy(Generic[TreeT]):
+class ForestPolicy(Policy, Generic[TreeT]):
     """A tree and a weight for each group.
 
     Args:
@@ -43,7 +44,6 @@ class ForestPolicy(Generic[TreeT]):
     """
 
     tree_type: ClassVar[Any]
-    __call__: Callable[..., Any]
 
     def __init__(
         self,
@@ -136,8 +136,7 @@ class ForestPolicy(Generic[TreeT]):
         self.numbers_of(labels)
         return Augmented(dataset, labels, self, transform)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the forest as JSON. If that fails, a file already at `path` stays as it was."""
+    def file_content(self) -> bytes:
         from augforest.policy import file
 
         shares = self._shares or {}
@@ -148,7 +147,15 @@ class ForestPolicy(Generic[TreeT]):
         found = self.grouper
         grouper = file.GrouperEntry(name=found.name, settings=found.settings) if found else None
         facts: dict[str, Any] = {"domain": self.domain, "provenance": self.provenance}
-        file.write(file.ForestDocument(grouper=grouper, trees=members, **facts), path)
+        return file.content_of(file.ForestDocument(grouper=grouper, trees=members, **facts))
+
+    def panels(self) -> list[tuple[str, TreePolicy[Any]]]:
+        return [(f"{g}: weight {self._weights[g]:.2g}", tree) for g, tree in self._trees.items()]
+
+    def trace(self, sample: Any, group: Any = None) -> tuple[Any, list[str]]:
+        (number,) = self.route(sample, group, 1)
+        result, steps = self._tree_list[number].trace(sample)
+        return result, [f"[{list(self._trees)[number]}]", *steps]
 
     def numbers_of(self, groups: Any) -> Tensor:
         """Each group's position among the trees."""
@@ -179,7 +186,7 @@ class ForestPolicy(Generic[TreeT]):
             lines += [f"  {line}" for line in text.splitlines()]
         return "\n".join(lines)
 
-    def _route(self, inputs: Any, group: Any, count: int) -> list[int]:
+    def route(self, inputs: Any, group: Any, count: int) -> list[int]:
         """The position of the tree for each of `count` samples."""
         if group is None and self.grouper is None:
             draws = (
@@ -192,6 +199,12 @@ class ForestPolicy(Generic[TreeT]):
                 f"group has {len(groups)} labels for {count} samples; give 1 or {count}"
             )
         return [self._number(label) for label in groups] * (count if len(groups) == 1 else 1)
+
+    def _with_trees(self, trees: Mapping[Group, TreeT]) -> Self:
+        forest = type(self)(trees, self._weights, shares=self._shares, grouper=self.grouper)
+        forest._model, forest.report = self._model, self.report
+        forest.provenance = copy.deepcopy(self.provenance)
+        return forest
 
     def _number(self, group: Group) -> int:
         if group not in self._numbers:

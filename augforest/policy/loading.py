@@ -3,11 +3,12 @@
 import inspect
 import os
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from augforest.domains import Domain, domain_named
+from augforest.domains import Domain, Shipped, all_domains, domain_named
 from augforest.policy import file, network_file
 from augforest.policy.groups import Group, Grouper, as_group
 from augforest.policy.ops import nearest_name
@@ -17,18 +18,49 @@ from augforest.policy.tree import TreePolicy
 def load(path_or_name: str | os.PathLike[str]) -> Any:
     """Open a saved policy as the transform that wrote it. No code is run from the file.
 
+    A string that is no file's path may be a name from `list_policies()`.
+
     Raises:
         ValueError: If the file is faulty. The message names the file and the node.
     """
+    path = Path(path_or_name).expanduser()
+    if isinstance(path_or_name, str) and not path.is_file() and path_or_name == path.stem:
+        entry = _shipped(path_or_name)
+        if not isinstance(entry.source, Path):
+            policy = entry.source()
+            policy.provenance = {"origin": entry.origin, "summary": entry.summary}
+            return policy
+        path = entry.source
     try:
-        if network_file.is_one(path_or_name):
-            return _network(*network_file.read(path_or_name))
-        return _build(file.read(path_or_name))
+        return (
+            _network(*network_file.read(path))
+            if network_file.is_one(path)
+            else build(file.read(path))
+        )
     except ValueError as error:
         raise ValueError(f"{os.fspath(path_or_name)}: {error}") from None
 
 
-def _build(document: file.Document | file.ForestDocument) -> Any:
+def list_policies() -> list[str]:
+    """The names that `load` knows: policies that this library learned, and published ones."""
+    return sorted(name for domain in all_domains() for name in domain.shipped)
+
+
+def _shipped(name: str) -> Shipped:
+    def plain(text: str) -> str:
+        return "".join(filter(str.isalnum, text.lower()))
+
+    for domain in all_domains():
+        for known, entry in domain.shipped.items():
+            if plain(known) == plain(name):
+                return entry
+    raise FileNotFoundError(
+        f"{name!r} is no file, and no shipped policy. Did you mean "
+        f"{nearest_name(name, list_policies())!r}?"
+    )
+
+
+def build(document: file.Document | file.ForestDocument) -> Any:
     domain = domain_named(document.domain)
     if isinstance(document, file.Document):
         return _tree(document, domain)
@@ -63,7 +95,8 @@ def _network(document: network_file.Document, tensors: dict[str, Tensor]) -> Any
 
 def _tree(entry: file.TreeEntry, domain: Domain) -> TreePolicy[Any]:
     root = entry.tree.to_node()
-    _check_names("settings", entry.settings, domain.transform(root).settings)
+    _, *keywords = inspect.signature(type(domain.transform(root))).parameters
+    _check_names("settings", entry.settings, keywords)
     policy = domain.transform(root, **entry.settings)
     for op, unit in policy.units.items():
         if entry.units.get(op, unit) != unit:

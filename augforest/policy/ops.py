@@ -9,6 +9,10 @@ from typing import Any
 from augforest.policy.node import ANY_OF, IDENTITY, Magnitude, Node
 
 
+class UnsuitableOpError(ValueError):
+    """An op has no meaning for this kind of input. A search leaves it out."""
+
+
 @dataclass(frozen=True)
 class Scale:
     """The magnitudes that an op accepts. A symmetric scale has `low == -high`."""

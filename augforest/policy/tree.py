@@ -1,9 +1,11 @@
 """What every domain's tree transform shares."""
 
-import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
+import torch
+
+from augforest.policy.base import Policy
 from augforest.policy.node import Node
 from augforest.policy.ops import resolve
 from augforest.policy.paths import OpT, PathSampler
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from augforest.search.report import Report
 
 
-class TreePolicy(Generic[OpT]):
+class TreePolicy(Policy, Generic[OpT]):
     """A checked tree that can be drawn from, printed and saved.
 
     Attributes:
@@ -61,12 +63,22 @@ class TreePolicy(Generic[OpT]):
         self._importances = dict(sorted(importances.items(), key=lambda item: -item[1]))
         self.provenance = dict(provenance)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the policy as JSON. If that fails, a file already at `path` stays as it was."""
-        # DataLoader workers import this module, and have no use for pydantic.
+    def file_content(self) -> bytes:
         from augforest.policy import file
 
-        file.write(file.Document(domain=self.domain, **file.fields_of(self)), path)
+        return file.content_of(file.Document(domain=self.domain, **file.fields_of(self)))
+
+    def panels(self) -> list[tuple[str, "TreePolicy[Any]"]]:
+        return [("", self)]
+
+    def trace(self, sample: Any, group: Any = None) -> tuple[Any, list[str]]:
+        if group is not None:
+            raise ValueError("a tree has no groups; leave out groups=")
+        with torch.random.fork_rng([]):  # so that the call below draws the same
+            path = self._sampler.one(self._uniforms.one())
+        sizes = (", ".join(f"{size:.2g}" for size in own[: op.magnitudes]) for op, own in path)
+        steps = [f"{op.name} {size}".strip() for (op, _), size in zip(path, sizes, strict=True)]
+        return self(sample), steps
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.settings.items())

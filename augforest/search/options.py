@@ -19,7 +19,8 @@ def options_from(ops: Iterable[str | Node] | None, domain: Domain, paper: bool) 
         if not isinstance(entry, str | Node) or (isinstance(entry, Node) and entry.children):
             raise TypeError(
                 f"ops[{number}] must be an op's name or a childless Node, such as 'rotate' or "
-                f"Node('rotate', (-10, 10)), not {entry!r}"
+                f"Node('rotate', (-10, 10)), not {entry!r}; to offer a transform, name it "
+                "with register_op"
             )
         node = Node(entry) if isinstance(entry, str) else replace(entry, p=1)
         node = resolve(node, domain.ops, f"ops[{number}]")

@@ -13,6 +13,7 @@ import torch
 
 from augforest.domains import Domain
 from augforest.policy.node import Node
+from augforest.policy.ops import UnsuitableOpError
 from augforest.search.checkpoint import opened
 from augforest.search.dispatch import Dispatcher
 from augforest.search.fingerprint import fingerprint, key_of
@@ -84,7 +85,7 @@ class Plan:
             Dispatcher(rig, finished, progress, n_jobs) as dispatcher,
         ):
             bench = Workbench(dispatcher, self.scorer(rig), self.epochs, self.seed)
-            findings = searches[self.search](bench, self._options, self.max_depth)
+            findings = searches[self.search](bench, self._usable(bench), self.max_depth)
         policy = findings.policy
         policy.report = Report(
             self.search,
@@ -119,6 +120,18 @@ class Plan:
             **more,
         }
         return {name: value for name, value in facts.items() if value is not None}
+
+    def _usable(self, bench: Workbench) -> list[Node]:
+        """An op that has no meaning for this data is an error only if the user listed it."""
+        refused = set()
+        for option in {option.op: option for option in self._options}.values():
+            try:
+                bench.change(bench.domain.transform(option))
+            except UnsuitableOpError:
+                if not self._any_op:
+                    raise
+                refused.add(option.op)
+        return [option for option in self._options if option.op not in refused]
 
     def _settings(self) -> dict[str, object]:
         return {"search": self.search, "max_depth": self.max_depth, "epochs": self.epochs}

@@ -3,11 +3,14 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from augforest.policy.node import IDENTITY, Node
 from augforest.policy.text import describe_op
 from augforest.policy.tree import TreePolicy
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 NO_AUGMENTATION = "no augmentation"
 NOISE_ERRORS = 2
@@ -94,6 +97,12 @@ class Report:
             if step.chosen.op != IDENTITY and step.chosen.p > 0 and not step.chosen.children:
                 totals[step.chosen.op] += step.gain
         return dict(totals)
+
+    def plot(self) -> "Figure":
+        """Each step's best candidates, and the result's lead over the fixed policies."""
+        from augforest.plots.reports import plot_search
+
+        return plot_search(self, NOISE_ERRORS)
 
     def __repr__(self) -> str:
         lines = [

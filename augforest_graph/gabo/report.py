@@ -2,6 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _EPOCHS_SHOWN = 10
 
@@ -22,6 +26,13 @@ class GaboReport:
     seconds: Sequence[float]
     best_epoch: int
     diverged: bool
+
+    def plot(self) -> "Figure":
+        """The norm of phi and the validation score, over the epochs."""
+        from augforest.plots.reports import plot_epochs
+
+        curves = {"mean norm of phi": self.phi_norms, f"validation {self.metric}": self.scores}
+        return plot_epochs(curves, self.best_epoch)
 
     def __repr__(self) -> str:
         count = len(self.scores)

@@ -1,4 +1,5 @@
 import gzip
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -207,3 +208,16 @@ def test_real_annotations(tmp_path):
     dataset = ProteinDataset(tmp_path, REAL / "alphafold", table, min_proteins=1, progress=False)
     assert (len(dataset), dataset.unannotated) == (5, ["E9Q0S6", "Q7Z6M3"])
     assert sum(graph.y.sum() for graph in dataset) == 109
+
+
+def test_the_manuals_code_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/proteins.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path("alphafold").mkdir()
+    names = [f"P{number:05}" for number in range(50)]
+    for name in names:
+        write_chain(Path(f"alphafold/{name}.pdb"), coil(3))
+    rows = "".join(gaf(name, "GO:0003674") for name in names)
+    Path("goa_human.gaf.gz").write_bytes(gzip.compress(f"!gaf-version: 2.2\n{rows}".encode()))
+    exec(page.split("```python\n")[1].split("```")[0], scope := {})
+    assert len(scope["dataset"]) == 50

@@ -1,0 +1,1 @@
+"""Pictures of policies and reports. They need the extra `plot`."""

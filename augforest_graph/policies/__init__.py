@@ -1,0 +1,21 @@
+"""The graph policies that `augforest.load` knows by name."""
+
+from pathlib import Path
+from typing import Any
+
+from augforest.domains import Shipped
+
+_HERE = Path(__file__).parent
+
+
+def _graphcl() -> Any:
+    from augforest_graph.presets import graphcl
+
+    return graphcl()
+
+
+SHIPPED = {
+    "proteins": Shipped("learned", "protein graphs", _HERE / "proteins.json"),
+    "nci1": Shipped("learned", "chemical compounds", _HERE / "nci1.json"),
+    "graphcl": Shipped("published", "one of GraphCL's four ops, at 0.2", _graphcl),
+}

@@ -1,0 +1,72 @@
+"""Graphs in a preview."""
+
+from typing import Any
+
+import numpy as np
+import rustworkx
+import torch
+from torch_geometric.data import Batch, Data
+
+# The layout takes time in proportion to the square of the nodes.
+MAX_NODES = 3000
+
+
+def first(samples: Any, count: int) -> list[Data]:
+    """The first graphs, with places and colours that follow their nodes through the ops."""
+    single = isinstance(samples, Data) and not isinstance(samples, Batch)
+    total = samples.num_graphs if isinstance(samples, Batch) else len(samples)
+    graphs = [samples] if single else [samples[row] for row in range(min(count, total))]
+    return [_laid_out(graph) for graph in graphs]
+
+
+def draw(axes: Any, graph: Any) -> None:
+    """Added edges are red. A node is white if it is masked, and else coloured by its features."""
+    places, before = graph.node_place.numpy(), graph.node_number.numpy()
+    edges = graph.edge_index.numpy().T
+    is_old = [(a, b) in graph.old_edges.pairs for a, b in before[edges].tolist()]
+    for old, colour in ((True, "#8a8f98"), (False, "#d1495b")):
+        ends = places[edges[np.equal(is_old, old)]]
+        broken = np.concatenate([ends, np.full((len(ends), 1, 2), np.nan)], 1).reshape(-1, 2)
+        axes.plot(*broken.T, color=colour, lw=0.7, zorder=1)
+    masked = graph.node_had_features & ~_has_features(graph)
+    pairs = zip(masked.tolist(), graph.node_kind.tolist(), strict=True)
+    colours = ["white" if blank else f"C{kind % 10}" for blank, kind in pairs]
+    size = min(24, 450 / len(colours) ** 0.9)
+    axes.scatter(*places.T, s=size, c=colours, edgecolors="#444", linewidths=0.4, zorder=2)
+    axes.set(xlim=(-1.1, 1.1), ylim=(-1.1, 1.1), aspect="equal")
+
+
+class _Edges:
+    """An object, which the ops take for the graph's and leave alone."""
+
+    def __init__(self, graph: Data) -> None:
+        self.pairs = set(map(tuple, graph.edge_index.T.tolist()))
+
+
+def _laid_out(graph: Any) -> Data:
+    if not isinstance(graph, Data) or not 0 < (graph.num_nodes or 0) <= MAX_NODES:
+        raise ValueError(f"preview draws homogeneous graphs of 1 to {MAX_NODES:,} nodes; pick such")
+    graph = graph.clone().cpu()
+    count = graph.num_nodes = graph.num_nodes
+    if graph.edge_index is None:
+        graph.edge_index = torch.zeros(2, 0, dtype=torch.long)
+    graph.old_edges = _Edges(graph)
+    simple: rustworkx.PyGraph[int, None] = rustworkx.PyGraph(multigraph=False)
+    simple.add_nodes_from(range(count))
+    simple.add_edges_from_no_data(sorted(graph.old_edges.pairs))
+    layout = rustworkx.spring_layout(simple, seed=0, num_iter=min(500, 50_000 // count))
+    places = torch.tensor([list(layout[node]) for node in range(count)]).nan_to_num()
+    # A long chain is laid across the picture, and stretched to fill it.
+    places = places @ torch.linalg.eigh(places.T.cov(correction=0)).eigenvectors.flip(1)
+    places -= (places.amax(0) + places.amin(0)) / 2
+    graph.node_place = places / places.abs().amax(0).clamp_min(1e-3)
+    graph.node_number, graph.node_had_features = torch.arange(count), _has_features(graph)
+    x = torch.zeros(count, 1) if graph.x is None else graph.x.reshape(count, -1)
+    graph.node_kind = x.argmax(1) if x.is_floating_point() else x[:, 0].long()
+    return graph
+
+
+def _has_features(graph: Any) -> torch.Tensor:
+    if graph.x is None:
+        return torch.zeros(graph.num_nodes, dtype=torch.bool)
+    return (graph.x.reshape(graph.num_nodes, -1) != 0).any(1)

@@ -1,0 +1,125 @@
+"""A policy as an albumentations transform. Import this module before `A.load` reads one."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from augforest.policy import file, loading
+from augforest.policy.forest import ForestPolicy
+from augforest_vision import geometry
+from augforest_vision.runner import Runner
+from augforest_vision.targets import check_mask_fill
+
+try:
+    # Without this, the import asks PyPI for its latest version.
+    with patch.dict(os.environ, NO_ALBUMENTATIONS_UPDATE="1"):
+        from albumentations import DualTransform
+except ImportError as error:
+    raise ImportError(
+        'this needs albumentations: pip install "augforest[albumentations]"'
+    ) from error
+
+_TARGETS = ("mask", "masks", "mask3d", "masks3d", "bboxes", "keypoints")
+_ANGLE, _SCALE = 3, 4
+
+
+class Policy(DualTransform):
+    """What `policy.to_albumentations()` returns. A forest reads `group=` from the call.
+
+    Args:
+        policy: The text of a policy file, which `A.save` stores.
+    """
+
+    def __init__(self, policy: str, p: float = 1.0) -> None:
+        super().__init__(p=p)
+        self.policy = policy
+        self._policy = loading.build(file.document_in(policy.encode()))
+        if self._policy.domain != "vision":
+            raise ValueError("albumentations takes images; pass an image policy")
+
+    def get_params_dependent_on_data(
+        self, params: dict[str, Any], data: dict[str, Any]
+    ) -> dict[str, Any]:
+        kinds = {self._additional_targets.get(k, k) for k, v in data.items() if v is not None}
+        # albumentations' own generators repeat in each worker and epoch, so a seed given to
+        # `Compose` counts only outside them.
+        seeded = self.seed is not None and torch.utils.data.get_worker_info() is None
+        with torch.random.fork_rng([], enabled=seeded):
+            if seeded:
+                torch.default_generator.manual_seed(int(self.random_generator.integers(2**31)))
+            number = 0
+            if isinstance(self._policy, ForestPolicy):
+                (number,) = self._policy.route(_first_image(data), data.get("group"), 1)
+            uniforms = self._tree(number).runner.draw()
+        if kinds.intersection(_TARGETS):
+            self._tree(number).check_targets_can_follow()
+        located = bool(kinds & {"bboxes", "keypoints"})
+        return {"tree": number, "uniforms": uniforms, "located": located}
+
+    def apply(self, img: NDArray[Any], **params: Any) -> NDArray[Any]:
+        return self._runner(params).array(img, params["uniforms"])
+
+    def apply_to_mask(self, mask: NDArray[Any], **params: Any) -> NDArray[Any]:
+        if mask.shape[:2] != tuple(params["shape"][:2]):
+            raise ValueError(
+                f"the mask has {mask.shape[:2]} pixels, and the image not; resize both"
+            )
+        style, planes = self._runner(params).style, torch.tensor(np.atleast_3d(mask)).movedim(2, 0)
+        check_mask_fill(style.mask_fill, planes.dtype)
+        planes = geometry.move_masks(
+            planes, [self._stages(params)], style.mask_fill, style.mirrored
+        )
+        return planes.movedim(0, 2).numpy().reshape(mask.shape)
+
+    def apply_to_mask3d(self, mask3d: NDArray[Any], **params: Any) -> NDArray[Any]:
+        return self.apply_to_masks(mask3d, **params)
+
+    def apply_to_masks3d(self, masks3d: NDArray[Any], **params: Any) -> NDArray[Any]:
+        return np.stack([self.apply_to_masks(mask3d, **params) for mask3d in masks3d])
+
+    def apply_to_volumes(self, volumes: NDArray[Any], **params: Any) -> NDArray[Any]:
+        return np.stack([self.apply_to_images(volume, **params) for volume in volumes])
+
+    def apply_to_bboxes(self, bboxes: NDArray[Any], **params: Any) -> NDArray[Any]:
+        if not len(bboxes):
+            return bboxes
+        (height, width), result = params["shape"][:2], bboxes.copy()
+        sides = np.array([width, height] * 2, np.float64)
+        boxes = geometry.move_boxes(bboxes[:, :4] * sides, self._stages(params), height, width)
+        result[:, :4] = boxes / sides
+        return result
+
+    def apply_to_keypoints(self, keypoints: NDArray[Any], **params: Any) -> NDArray[Any]:
+        if not len(keypoints):
+            return keypoints
+        stages, result = self._stages(params), keypoints.copy()
+        points, angles = keypoints[:, :2].astype(np.float64), keypoints[:, _ANGLE]
+        # Angles turn anticlockwise on the screen, where y points down.
+        tips = points + np.stack([np.cos(angles), -np.sin(angles)], 1)
+        result[:, :2] = points = geometry.move_points(points, stages)
+        across, down = (geometry.move_points(tips, stages) - points).T
+        result[:, _ANGLE] = np.arctan2(-down, across) % (2 * np.pi)
+        result[:, _SCALE] /= np.prod([abs(a * d - b * c) ** 0.5 for a, b, _, c, d, _ in stages])
+        return result
+
+    def _tree(self, number: int) -> Any:
+        forest = isinstance(self._policy, ForestPolicy)
+        return list(self._policy.trees.values())[number] if forest else self._policy
+
+    def _runner(self, params: dict[str, Any]) -> Runner:
+        tree = self._tree(params["tree"])
+        return tree.unmirrored_runner if params["located"] else tree.runner
+
+    def _stages(self, params: dict[str, Any]) -> Sequence[Any]:
+        return self._runner(params).stages(params["uniforms"], *params["shape"][:2])
+
+
+def _first_image(data: dict[str, Any]) -> NDArray[Any]:
+    depths = {"image": 0, "images": 1, "volume": 1, "volumes": 2}
+    name = next(name for name in depths if name in data)
+    return np.asarray(data[name])[(0,) * depths[name]]
