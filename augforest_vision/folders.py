@@ -48,15 +48,14 @@ class Images:
 def read_folder(folder: Path) -> Problem | None:
     """`folder` holds the classes; or `train/` does, perhaps beside `val/`. No test part is read."""
     parts = {path.name.lower(): path for path in _visible(folder)}
-    train = _by_class(parts.get("train", parts.get("training", folder)))
-    if not train:
+    # A `train` with no subfolders is a class, of trains.
+    split = next((_by_class(parts[name]) for name in ("train", "training") if name in parts), {})
+    if not (train := split or _by_class(folder)):
         return None
     if len(train) < 2:
         raise ValueError(f"{folder} has one class, {min(train)!r}; give each class a subfolder")
-    split = "train" in parts or "training" in parts
-    val_folder = next(
-        (parts[n] for n in ("val", "valid", "validation") if split and n in parts), None
-    )
+    names = ("val", "valid", "validation") if split else ()
+    val_folder = next((parts[name] for name in names if name in parts), None)
     val = _by_class(val_folder) if val_folder else {}
     if unknown := set(val) - set(train):
         raise ValueError(f"{val_folder} has the class {min(unknown)!r}, and train not; rename it")

@@ -72,6 +72,12 @@ def test_files_of_other_kinds_show_the_same_picture():
         torch.testing.assert_close(images[number], images[0])
 
 
+def test_a_class_may_be_named_train():
+    write_images("data")
+    Path("data/cats").rename("data/train")
+    assert len(read_folder(Path("data")).train) == 12
+
+
 def test_show_and_list(capsys):
     assert main(["list"]) == 0
     lines = capsys.readouterr().out.splitlines()

@@ -15,7 +15,9 @@ def _graphcl() -> Any:
 
 
 SHIPPED = {
-    "proteins": Shipped("learned", "protein graphs", _HERE / "proteins.json"),
-    "nci1": Shipped("learned", "chemical compounds", _HERE / "nci1.json"),
+    "proteins": Shipped(
+        "learned", "protein graphs, where no augmentation won", _HERE / "proteins.json"
+    ),
+    "nci1": Shipped("learned", "compounds, where no augmentation won", _HERE / "nci1.json"),
     "graphcl": Shipped("published", "one of GraphCL's four ops, at 0.2", _graphcl),
 }
