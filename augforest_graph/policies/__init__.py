@@ -19,5 +19,6 @@ SHIPPED = {
         "learned", "protein graphs, where no augmentation won", _HERE / "proteins.json"
     ),
     "nci1": Shipped("learned", "compounds, where no augmentation won", _HERE / "nci1.json"),
+    "molhiv": Shipped("learned", "a GABO augmenter for molecules", _HERE / "molhiv.safetensors"),
     "graphcl": Shipped("published", "one of GraphCL's four ops, at 0.2", _graphcl),
 }
