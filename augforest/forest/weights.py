@@ -21,6 +21,8 @@ Target: TypeAlias = Literal["average", "worst_group"]
 
 # The batches of training data, and of validation data, behind one update, for each training step.
 _BATCHES_PER_STEP = 0.08
+# On fewer samples, noise in the Hessian outweighs the gradient, and the weights wander.
+_LEAST_SAMPLES = 64
 _ITERATIONS, _DAMPING = 8, 0.01
 # No one noisy estimate may move a weight by more than this many times the rate.
 _LARGEST_SLOPE = 5.0
@@ -99,7 +101,7 @@ class Reweighting:
         feed, groups = replace(trainer.feed, on_batch=bool), len(queues.sizes)
         count = round(self._schedule.interval * _BATCHES_PER_STEP * feed.batch_size)
         present = int((queues.sizes > 0).sum())
-        count = max(min(count, len(samples)), 2 * present)
+        count = max(min(max(count, _LEAST_SAMPLES), len(samples)), 2 * present)
         # Half by size, and half equally, so that every group has a sample.
         rows = queues.draw(count, queues.sizes / len(samples) + (queues.sizes > 0) / present)
         augment = self._forest if which == 0 or trainer.objective.needs_augmentation else None
