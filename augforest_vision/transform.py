@@ -107,8 +107,9 @@ class TreeTransform(TreePolicy[Op], v2.Transform):
         image, batch, size = parts.image, parts.batch, parts.size
         located = any(not isinstance(target, tv_tensors.Mask) for target in parts.targets)
         runner = self.unmirrored_runner if located else self.runner
-        for target in parts.targets:
+        if parts.targets:
             self.check_targets_can_follow()
+        for target in parts.targets:
             targets.check_target(target, size, batch, runner.style)
         drawn = [runner.draw() for _ in range(1 if batch is None else batch)]
         if isinstance(image, tv_tensors.Video):

@@ -91,7 +91,7 @@ def read_model(
 
     members, losses = samples.by_group(), {}
     for group, rows in members.items():
-        scorer = Scorer(trainer.task, samples.labels[rows], trainer.feed.device)
+        scorer = Scorer(trainer.task, samples.at(rows).labels, trainer.feed.device)
         losses[group] = scorer.plain(predictions[rows]).loss
     # A head that runs before pooling has a row for each node, or maps of many sizes.
     one_row_each = sum(map(len, seen)) == len(samples) and len({s.shape[1] for s in seen}) == 1

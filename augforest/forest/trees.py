@@ -47,7 +47,7 @@ def reasons_to_pool(rig: Rig, groups: Sequence[Group]) -> dict[Group, str | None
             return "it has no validation samples"
         if len(train[group]) < LEAST_TRAIN or len(val[group]) < LEAST_VAL:
             return f"a search needs {LEAST_TRAIN} training and {LEAST_VAL} validation samples"
-        for labels in (rig.train_set.labels[train[group]], rig.held_out.labels[val[group]]):
+        for labels in (rig.train_set.at(train[group]).labels, rig.held_out.at(val[group]).labels):
             if len(labels.float().nan_to_num(-1).unique(dim=0)) == 1:
                 return "all its training or validation samples have one label"
         return None

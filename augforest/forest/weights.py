@@ -14,6 +14,7 @@ from augforest.forest.hypergradient import weight_gradient
 from augforest.policy.forest import ForestPolicy
 from augforest.policy.sampling import GroupQueues
 from augforest.search.trials import Rig
+from augforest.training.modes import evaluating
 from augforest.training.samples import Samples
 from augforest.training.seeding import derive_seed
 
@@ -159,19 +160,17 @@ def _only_the_head_learns(model: nn.Module, head: nn.Module) -> Iterator[None]:
     """
     kept = set(head.parameters(recurse=False))
     frozen = [p for p in model.parameters() if p.requires_grad and p not in kept]
-    modes = [(module, module.training) for module in model.modules()]
-    norms = [(m, m.track_running_stats) for m, on in modes if on and isinstance(m, _BatchNorm)]
-    model.eval()
-    try:
-        for norm, _ in norms:
-            norm.training, norm.track_running_stats = True, False
-        for parameter in frozen:
-            parameter.requires_grad_(False)
-        yield
-    finally:
-        for parameter in frozen:
-            parameter.requires_grad_(True)
-        for norm, tracked in norms:
-            norm.track_running_stats = tracked
-        for module, training in modes:
-            module.training = training
+    learning = (m for m in model.modules() if m.training and isinstance(m, _BatchNorm))
+    norms = [(norm, norm.track_running_stats) for norm in learning]
+    with evaluating(model):
+        try:
+            for norm, _ in norms:
+                norm.training, norm.track_running_stats = True, False
+            for parameter in frozen:
+                parameter.requires_grad_(False)
+            yield
+        finally:
+            for parameter in frozen:
+                parameter.requires_grad_(True)
+            for norm, tracked in norms:
+                norm.track_running_stats = tracked

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from augforest.domains import Domain
+from augforest.policy.base import Policy
 from augforest.policy.forest import ForestPolicy
 from augforest.policy.sampling import GroupQueues
-from augforest.policy.tree import TreePolicy
 from augforest.training.samples import Samples
 
 # A policy, which takes batches; any other transform, which takes one sample; or nothing.
@@ -54,7 +54,7 @@ class Feed:
     def view(self, part: Samples, augment: Augment = None) -> Any:
         # Each view is collated anew, since `post_transform` or the model may work in place.
         batch = part.collated()
-        if augment is not None and not isinstance(augment, TreePolicy | ForestPolicy):
+        if augment is not None and not isinstance(augment, Policy):
             # Other libraries' transforms would make one draw for a whole batch.
             batch = self.domain.collate([augment(item) for item in self.domain.separate(batch)])
             augment = None

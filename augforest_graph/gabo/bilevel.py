@@ -16,6 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from augforest.policy.network_file import joined, part
 from augforest.training.descent import Descent
 from augforest.training.loop import MakeOptimizer, Trainer
+from augforest.training.modes import evaluating
 from augforest.training.samples import Samples
 from augforest.training.seeding import seeded
 from augforest_graph.gabo.augmenter import Augmenter
@@ -119,7 +120,6 @@ class Bilevel(Method):
 
             return self._objective.loss(call, self._task, inputs, targets)
 
-        modes = [(module, module.training) for module in model.modules()]
         with (
             RunningStatistics(model).hooked(),
             # Fused attention and recurrent kernels have no second derivative.
@@ -130,13 +130,9 @@ class Bilevel(Method):
                 with seeded(step.seed, self._feed.device):
                     inner = loss(point, buffers, step.inputs.clone(), step.targets)
                 point = point.after_step(inner, step.settings)
-            try:
-                model.eval()
+            with evaluating(model):
                 targets = self._task.targets(self._feed.labels(clean))
                 return loss(point, {}, self._feed.view(clean), targets)
-            finally:
-                for module, training in modes:
-                    module.training = training
 
     def end_epoch(self) -> float:
         # No window spans two epochs, so a checkpoint need not hold one.

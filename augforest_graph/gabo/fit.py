@@ -174,10 +174,12 @@ def _check_settings(split: str, share: float, rate: float, make_optimizer: objec
 
 
 def _space_of(rig: Rig, model: nn.Module, encoder: str | None) -> Space | None:
+    if encoder is None:
+        return None
     feed = rig.trainer.feed
     with seeded(0, feed.device):
         batch = feed.view(rig.train_set.first(feed.batch_size))
-        return None if encoder is None else Space.of(model, encoder, batch)
+        return Space.of(model, encoder, batch)
 
 
 def _carve(rig: Rig, split: PseudoSplit, share: float, seed: int) -> Tensor:

@@ -94,9 +94,8 @@ class GaboTransform(BaseTransform):
         parts: dict[str, Mapping[str, Tensor]] = {"augmenter": self.augmenter.state_dict()}
         if self._space:
             parts |= {"encoder": self._space.weights, "probe": self._space.probe}
-        settings = {**self.augmenter.shape.model_dump(), "encoder": self.encoder}
         document = network_file.Document(
-            kind=KIND, domain="graph", settings=settings, provenance=self.provenance
+            kind=KIND, domain="graph", settings=self._settings(), provenance=self.provenance
         )
         network_file.write(document, network_file.joined(parts), path)
 
@@ -105,8 +104,10 @@ class GaboTransform(BaseTransform):
         return {**vars(self), "model": None, "_frozen": _Frozen(self.augmenter)}
 
     def __repr__(self) -> str:
-        settings = {**self.augmenter.shape.model_dump(), "encoder": self.encoder}
-        return f"GaboTransform({', '.join(f'{k}={v!r}' for k, v in settings.items())})"
+        return f"GaboTransform({', '.join(f'{k}={v!r}' for k, v in self._settings().items())})"
+
+    def _settings(self) -> dict[str, Any]:
+        return {**self.augmenter.shape.model_dump(), "encoder": self.encoder}
 
 
 class _Frozen:
