@@ -1,4 +1,4 @@
-"""Graphs, as the core sees them. Importing this module imports neither PyG nor Numba."""
+"""Graphs, as the core sees them. Importing this module loads neither PyG nor the kernels."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence

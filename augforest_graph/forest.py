@@ -3,14 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-import numpy as np
 from torch_geometric.transforms import BaseTransform
 
 from augforest.policy.forest import ForestPolicy
 from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
-from augforest.policy.paths import PathSampler
-from augforest.policy.uniforms import Uniforms
 from augforest_graph.ops import OPS
 from augforest_graph.transform import TreeTransform, apply_levels, open_draft
 
@@ -34,8 +31,7 @@ class ForestTransform(ForestPolicy[TreeTransform], BaseTransform):
     ) -> None:
         ForestPolicy.__init__(self, trees, weights, shares=shares, grouper=grouper)
         # One walk serves a batch of any mix, so each op runs once at each level.
-        self._paths = PathSampler([tree.root for tree in self._tree_list], OPS)
-        self._path_uniforms = Uniforms(self._paths.width)
+        self._paths, self._path_uniforms = self._joint_walk(OPS)
         needed = [tree.needed_roles for tree in self._tree_list if tree.needed_roles is not None]
         self._roles = {k: v for roles in needed for k, v in roles.items()} if needed else None
 
@@ -48,8 +44,8 @@ class ForestTransform(ForestPolicy[TreeTransform], BaseTransform):
 
     def forward(self, data: Any, group: Any = None) -> Any:
         draft = open_draft(data, self._roles)
+        if draft.union.graphs == 1:
+            return self._tree_list[self.route_one(data, group)].finish(draft)
         numbers = self.route(data, group, draft.union.graphs)
-        if len(numbers) == 1:
-            return self._tree_list[numbers[0]].finish(draft)
         uniforms = self._path_uniforms.many(len(numbers))
-        return apply_levels(draft, self._paths.many(uniforms, np.array(numbers)))
+        return apply_levels(draft, self._paths.many(uniforms, numbers))

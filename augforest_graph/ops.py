@@ -3,17 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from augforest.policy.ops import Op, Scale
+from augforest_graph import features
 from augforest_graph.kernels import edges as edge_kernels
 from augforest_graph.kernels import nodes as node_kernels
 from augforest_graph.kernels.base import Floats, Ints, Mask
-from augforest_graph.union import Edges, Nodes, Union
+from augforest_graph.union import Edges, Union
 
 OPS: dict[str, Op] = {}
 
@@ -80,7 +78,7 @@ def mask_nodes(union: Union, share: Floats, seed: int) -> None:
                 by_row = np.ones(len(nodes.x), bool)
                 by_row[nodes.rows] = spared
                 spared = by_row
-            nodes.edits.append(partial(_zero_rows, nodes, spared))
+            nodes.edits.append(partial(features.zero_rows, nodes, spared))
 
 
 @_op("masks", "share of the features")
@@ -89,7 +87,7 @@ def mask_features(union: Union, share: Floats, seed: int) -> None:
         if nodes.x is not None:
             seed += _NEXT_SEED
             masked = node_kernels.random_columns(share, math.prod(nodes.x.shape[1:]), seed)
-            nodes.edits.append(partial(_zero_columns, nodes, masked))
+            nodes.edits.append(partial(features.zero_columns, nodes, masked))
 
 
 @_op("noise", "standard deviation", (0.02, 0.05, 0.1, 0.2), most=1e6)
@@ -97,8 +95,8 @@ def feature_noise(union: Union, sigma: Floats, seed: int) -> None:
     for nodes in union.node_sets:
         # Integer features are categories, which noise would make invalid.
         if nodes.x is not None and nodes.x.is_floating_point():
-            seed += 1
-            nodes.edits.append(partial(_add_noise, nodes, sigma, seed))
+            seed += _NEXT_SEED
+            nodes.edits.append(partial(features.add_noise, nodes, sigma, seed))
 
 
 def _thin(union: Union, share: Floats, seed: int, safe: dict[Edges, Mask]) -> None:
@@ -150,31 +148,3 @@ def _find_mirror(edges: Edges, others: list[Edges], share: Floats) -> tuple[Edge
     if edges.source is edges.target:
         return edges, *edge_kernels.twins(edges.ptr, edges.ends, edges.ptr, edges.ends, share)
     return edges, np.zeros(len(share), bool), edges.ptr[:0]
-
-
-def _beside(x: Tensor, values: Any) -> Tensor:
-    tensor = torch.from_numpy(values)
-    return tensor if x.is_cpu else tensor.to(x.device, non_blocking=True)
-
-
-def _zero_rows(nodes: Nodes, spared: Mask, x: Tensor) -> None:
-    spared = spared if nodes.rows is None else spared.take(nodes.rows)
-    x.index_fill_(0, _beside(x, (~spared).nonzero()[0]), 0)
-
-
-def _zero_columns(nodes: Nodes, masked: Mask, x: Tensor) -> None:
-    if len(masked) > 1:
-        masked = masked.repeat(nodes.counts(), 0)
-    x.masked_fill_(_beside(x, masked.reshape(len(masked), *x.shape[1:])), 0)
-
-
-def _add_noise(nodes: Nodes, sigma: Floats, seed: int, x: Tensor) -> None:
-    generator = torch.Generator(x.device).manual_seed(seed)
-    if len(sigma) == 1:
-        x += torch.empty_like(x).normal_(0, sigma.item(), generator=generator)
-        return
-    sizes = sigma.astype(np.float32).repeat(nodes.counts())
-    rows = sizes.nonzero()[0]
-    noise = x.new_empty(len(rows), *x.shape[1:]).normal_(generator=generator)
-    noise *= _beside(x, sizes[rows].reshape(-1, *[1] * (x.ndim - 1)))
-    x.index_add_(0, _beside(x, rows), noise)

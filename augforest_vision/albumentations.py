@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from augforest.policy import file, loading
 from augforest.policy.forest import ForestPolicy
 from augforest_vision import geometry
-from augforest_vision.runner import Runner
-from augforest_vision.targets import check_mask_fill
+from augforest_vision.runner import Drawn, Runner
+from augforest_vision.targets import mask_fills
 
 try:
     # Without this, the import asks PyPI for its latest version.
@@ -41,6 +41,7 @@ class Policy(DualTransform):
         self._policy = loading.build(file.document_in(policy.encode()))
         if self._policy.domain != "vision":
             raise ValueError("albumentations takes images; pass an image policy")
+        self._runners: list[Runner] = [tree.runner for _, tree in self._policy.panels()]
 
     def get_params_dependent_on_data(
         self, params: dict[str, Any], data: dict[str, Any]
@@ -54,27 +55,28 @@ class Policy(DualTransform):
                 torch.default_generator.manual_seed(int(self.random_generator.integers(2**31)))
             number = 0
             if isinstance(self._policy, ForestPolicy):
-                (number,) = self._policy.route(_first_image(data), data.get("group"), 1)
-            uniforms = self._tree(number).runner.draw()
+                number = self._policy.route_one(_first_image(data), data.get("group"))
+            uniforms = self._runners[number].uniforms.one().tolist()
         if kinds.intersection(_TARGETS):
-            self._tree(number).check_targets_can_follow()
+            self._runners[number].check_targets_can_follow()
         located = bool(kinds & {"bboxes", "keypoints"})
         return {"tree": number, "uniforms": uniforms, "located": located}
 
     def apply(self, img: NDArray[Any], **params: Any) -> NDArray[Any]:
-        return self._runner(params).array(img, params["uniforms"])
+        return self._runners[params["tree"]].array(img, self._drawn(params, img.shape))
 
     def apply_to_mask(self, mask: NDArray[Any], **params: Any) -> NDArray[Any]:
         if mask.shape[:2] != tuple(params["shape"][:2]):
             raise ValueError(
                 f"the mask has {mask.shape[:2]} pixels, and the image not; resize both"
             )
-        style, planes = self._runner(params).style, torch.tensor(np.atleast_3d(mask)).movedim(2, 0)
-        check_mask_fill(style.mask_fill, planes.dtype)
-        planes = geometry.move_masks(
-            planes, [self._stages(params)], style.mask_fill, style.mirrored
+        planes = torch.from_numpy(
+            np.require(np.atleast_3d(mask).transpose(2, 0, 1), None, ["C", "W"])
         )
-        return planes.movedim(0, 2).numpy().reshape(mask.shape)
+        programs, _, trees = self._drawn(params, mask.shape)
+        fills = mask_fills(self._runners[params["tree"]].styles, trees, 1, planes.dtype)
+        planes = geometry.move_masks(planes, programs, fills)
+        return planes.numpy().transpose(1, 2, 0).reshape(mask.shape)
 
     def apply_to_mask3d(self, mask3d: NDArray[Any], **params: Any) -> NDArray[Any]:
         return self.apply_to_masks(mask3d, **params)
@@ -90,14 +92,16 @@ class Policy(DualTransform):
             return bboxes
         (height, width), result = params["shape"][:2], bboxes.copy()
         sides = np.array([width, height] * 2, np.float64)
-        boxes = geometry.move_boxes(bboxes[:, :4] * sides, self._stages(params), height, width)
+        boxes, programs = np.multiply(bboxes[:, :4], sides, order="C"), self._drawn(params)[0]
+        geometry.move_boxes(boxes, programs, height, width, True, False)
         result[:, :4] = boxes / sides
         return result
 
     def apply_to_keypoints(self, keypoints: NDArray[Any], **params: Any) -> NDArray[Any]:
         if not len(keypoints):
             return keypoints
-        stages, result = self._stages(params), keypoints.copy()
+        stages = geometry.stages_of(self._drawn(params)[0], *params["shape"][:2])
+        result = keypoints.copy()
         points, angles = keypoints[:, :2].astype(np.float64), keypoints[:, _ANGLE]
         # Angles turn anticlockwise on the screen, where y points down.
         tips = points + np.stack([np.cos(angles), -np.sin(angles)], 1)
@@ -107,16 +111,10 @@ class Policy(DualTransform):
         result[:, _SCALE] /= np.prod([abs(a * d - b * c) ** 0.5 for a, b, _, c, d, _ in stages])
         return result
 
-    def _tree(self, number: int) -> Any:
-        forest = isinstance(self._policy, ForestPolicy)
-        return list(self._policy.trees.values())[number] if forest else self._policy
-
-    def _runner(self, params: dict[str, Any]) -> Runner:
-        tree = self._tree(params["tree"])
-        return tree.unmirrored_runner if params["located"] else tree.runner
-
-    def _stages(self, params: dict[str, Any]) -> Sequence[Any]:
-        return self._runner(params).stages(params["uniforms"], *params["shape"][:2])
+    def _drawn(self, params: dict[str, Any], shape: Sequence[int] = ()) -> Drawn:
+        height, width = (shape or params["shape"])[:2]
+        uniforms, runner = np.array(params["uniforms"]), self._runners[params["tree"]]
+        return runner.draw(uniforms, height, width, may_mirror=not params["located"])
 
 
 def _first_image(data: dict[str, Any]) -> NDArray[Any]:

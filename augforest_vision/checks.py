@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-# Room for the rounding of half-precision resizes.
-_SLACK = 0.01
-# Looking up a shape that passed is quicker than checking it again.
-_REMEMBERED = 256
+from augforest_vision.steps import SLACK
 
 DEEP_WHITE = 2**16 - 1
 
 
-@lru_cache(_REMEMBERED)
 def check_picture(mode: str, size: tuple[int, int]) -> None:
     if mode not in ("RGB", "L", "I;16", "I;16B"):
         deep = mode.startswith(("I", "F"))
@@ -27,7 +22,6 @@ def check_picture(mode: str, size: tuple[int, int]) -> None:
     _check_size(size)
 
 
-@lru_cache(_REMEMBERED)
 def check_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     if len(shape) not in (2, 3) or not _look_like_channels(*(*shape, 1)[2::-1]):
         raise ValueError(
@@ -39,7 +33,6 @@ def check_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         raise _unsupported(dtype)
 
 
-@lru_cache(_REMEMBERED)
 def check_tensor(shape: torch.Size, dtype: torch.dtype) -> None:
     if len(shape) not in (3, 4) or not _look_like_channels(*shape[-3:]):
         raise ValueError(
@@ -62,8 +55,8 @@ def _look_like_channels(channels: int, side: int, other_side: int) -> bool:
 
 def check_values(values: NDArray[Any]) -> None:
     """Refuse floats outside [0, 1], and NaN."""
-    if values.itemsize > 1 and not (values.min() >= -_SLACK and values.max() <= 1 + _SLACK):
-        raise _out_of_range(values.min(), values.max(), "this input")
+    if values.itemsize > 1 and not (values.min() >= -SLACK and values.max() <= 1 + SLACK):
+        raise out_of_range(values.min(), values.max())
 
 
 class DeviceValueCheck:
@@ -94,14 +87,14 @@ class DeviceValueCheck:
 
     def _judge(self, ends: Tensor, which: str) -> None:
         low, high = ends.tolist()
-        self._passed_once = low >= -_SLACK and high <= 1 + _SLACK
+        self._passed_once = low >= -SLACK and high <= 1 + SLACK
         if not self._passed_once:
             self._pending.clear()
-            raise _out_of_range(low, high, which)
+            raise out_of_range(low, high, which)
 
 
 def _check_size(sides: Sequence[int]) -> None:
-    # OpenCV addresses a warp's source with 16-bit integers.
+    # A warp numbers the pixels with 32-bit integers.
     if not (0 < sides[0] < 2**15 - 1 and 0 < sides[1] < 2**15 - 1):
         raise ValueError(
             f"each side must be 1 to {2**15 - 2:,} pixels, not {tuple(sides)}; resize the image"
@@ -115,7 +108,7 @@ def _unsupported(dtype: object) -> ValueError:
     )
 
 
-def _out_of_range(low: float, high: float, which: str) -> ValueError:
+def out_of_range(low: float, high: float, which: str = "this input") -> ValueError:
     if np.isnan(low) or np.isnan(high):
         return ValueError(f"{which} holds NaN; replace it before the policy")
     return ValueError(

@@ -1,7 +1,7 @@
 """Ops that users write."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,9 @@ from torch import Tensor
 
 from augforest.policy.node import Magnitude
 from augforest.policy.ops import Op, UserFunction, add_user_op
-from augforest_vision.canvas import Canvas, Value
 from augforest_vision.foreign import as_function
 from augforest_vision.ops import OPS
+from augforest_vision.steps import ARGUMENTS
 
 
 def register_op(
@@ -46,6 +46,12 @@ def register_op(
     add_user_op(OPS, call, magnitudes, unit, limits, symmetric)
 
 
+def call_users_op(ops: Mapping[int, Op], step: Any, image: Tensor) -> Tensor:
+    """`step` is the row of a `CALL`."""
+    number, magnitude = step[ARGUMENTS : ARGUMENTS + 2].tolist()
+    return ops[number].function(image, *[magnitude] * ops[number].arity)
+
+
 def may_move_pixels(op: Op) -> bool:
     """In a way that only its own code knows."""
     return isinstance(op.function, _ImageFunction) and op.function.moves_pixels
@@ -55,10 +61,7 @@ def may_move_pixels(op: Op) -> bool:
 class _ImageFunction(UserFunction):
     moves_pixels: bool
 
-    def __call__(self, canvas: Canvas, *magnitude: Value) -> None:
-        canvas.call(self._checked, *magnitude)
-
-    def _checked(self, image: Tensor, *magnitude: float) -> Tensor:
+    def __call__(self, image: Tensor, /, *magnitude: float) -> Tensor:
         shape = image.shape
         result = self.function(image, *magnitude)
         if not (isinstance(result, Tensor) and result.is_floating_point()):

@@ -1,7 +1,6 @@
-"""A path's geometry without its pixels, applied to masks, points and boxes."""
+"""A program's warps, applied to masks, points and boxes."""
 
 from collections.abc import Sequence
-from itertools import groupby, zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,88 +8,91 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from augforest.policy.ops import Op
-from augforest_vision.canvas import Affine, compose, from_corner
-from augforest_vision.ops import GEOMETRIC_FAMILIES
+from augforest.jit.compiling import helper, kernel
+from augforest.jit.pointers import after, pointer
+from augforest_vision.cpu.painting import MASKS, paint
+from augforest_vision.steps import (
+    ARGUMENTS,
+    COLUMNS,
+    END,
+    KIND,
+    MIRRORED,
+    NEAREST,
+    WARP,
+    Affine,
+    Programs,
+    affine_of,
+    from_corner,
+)
+from augforest_vision.torch_steps import send
 
-Path: TypeAlias = list[tuple[Op, list[float]]]
 Points: TypeAlias = NDArray[np.float64]
 
 _UNMOVED = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
 
-class Warps:
-    """A canvas with no pixels, for ops that only warp."""
-
-    __slots__ = ("affine", "height", "width")
-
-    def __init__(self, path: Any, height: int, width: int) -> None:
-        self.height, self.width = height, width
-        self.affine: Any = None
-        for op, arguments in path:
-            op.function(self, *arguments)
-
-    def warp(self, affine: Affine) -> None:
-        self.affine = affine if self.affine is None else compose(self.affine, affine)
+def stages_of(programs: Programs, height: int, width: int) -> list[Affine]:
+    """The first image's resamplings, from the top left pixel. Each loses what leaves the frame."""
+    kinds = programs[0, :, KIND].tolist()
+    rows = (row for row in range(kinds.index(END)) if kinds[row] == WARP)
+    return [from_corner(programs[0, r, ARGUMENTS:NEAREST].tolist(), height, width) for r in rows]
 
 
-def stages_of(path: Path, height: int, width: int) -> list[Affine]:
-    """The image's resamplings, from the top left pixel. Each loses what leaves the frame."""
-    runs = groupby(path, lambda step: step[0].family in GEOMETRIC_FAMILIES)
-    affines = (Warps(run, height, width).affine for geometric, run in runs if geometric)
-    return [from_corner(affine, height, width) for affine in affines]
+def move_masks(masks: Tensor, programs: Programs, fills: Tensor) -> Tensor:
+    """(N, ..., H, W) masks of any type, by nearest neighbour. N may be left out if it is 1.
 
-
-def move_masks(
-    masks: Tensor, stages: Sequence[Sequence[Affine]], fill: float, mirrored: bool
-) -> Tensor:
-    """(N, ..., H, W) masks of any type, by nearest neighbour. `stages` has a list for each of N."""
+    `fills` is on the CPU, and has a value of the masks' type for each of N.
+    """
     height, width = masks.shape[-2:]
     if not masks.numel():
         return masks
+    if not masks.is_cpu or masks.requires_grad or not masks.data_ptr():
+        return move_masks_on_torch(masks, programs, fills)
+    masks = masks.contiguous()
+    moved, planes = torch.empty_like(masks), masks.numel() // (len(programs) * height * width)
+    addresses = masks.data_ptr(), moved.data_ptr(), fills.data_ptr()
+    paint(programs, *addresses, MASKS, planes, height, width, 1, masks.itemsize)
+    return moved
+
+
+def move_masks_on_torch(masks: Tensor, programs: Programs, fills: Tensor) -> Tensor:
+    height, width = masks.shape[-2:]
     rows, columns = (torch.arange(side, device=masks.device) for side in (height, width))
-    flat = masks.reshape(len(stages), -1, height * width)
+    flat = masks.reshape(len(programs), -1, height * width)
     # torch gathers no unsigned type but uint8.
     if not masks.dtype.is_signed and masks.itemsize > 1:
         flat = flat.long()
-    for affines in zip_longest(*stages, fillvalue=_UNMOVED):
-        table = torch.tensor(affines, dtype=torch.float32).to(masks.device, non_blocking=True)
-        a, b, x0, c, d, y0 = table.T[..., None, None]
+    fills = fills.to(flat.dtype).to(flat.device, non_blocking=True).view(-1, 1, 1)
+    kinds = programs[:, :, KIND]
+    warps = (kinds == WARP) & np.logical_and.accumulate(kinds != END, 1)
+    turns = warps.cumsum(1) * warps
+    for turn in range(1, turns.max() + 1):
+        moving, at = (turns == turn).nonzero()
+        affines = np.tile([*_UNMOVED, 0.0], (len(programs), 1))
+        affines[moving] = programs[moving, at][:, [*range(ARGUMENTS, NEAREST), MIRRORED]]
+        table = [*from_corner(affines.T[:6], height, width), affines[:, 6]]
+        a, b, x0, c, d, y0, mirrored = send(table, masks)[..., None, None]
         x = (a * columns + (b * rows[:, None] + x0)).round_().flatten(1)[:, None]
         y = (c * columns + (d * rows[:, None] + y0)).round_().flatten(1)[:, None]
-        inner_x, inner_y = _inside(x, width, mirrored), _inside(y, height, mirrored)
+        inner_x, inner_y = _folded(x, width), _folded(y, height)
         flat = flat.gather(2, (inner_y.long() * width + inner_x.long()).expand_as(flat))
-        if not mirrored:
-            flat.masked_fill_((x != inner_x) | (y != inner_y), fill)
+        flat = torch.where(((x != inner_x) | (y != inner_y)) & (mirrored == 0), fills, flat)
     return flat.view(masks.shape).to(masks.dtype)
 
 
 def move_points(points: Points, stages: Sequence[Affine]) -> Points:
     """(..., 2) points, where (0, 0) is the centre of the top left pixel."""
-    for a, b, x0, c, d, y0 in stages:
-        points = (points - (x0, y0)) @ np.array([[d, -c], [-b, a]]) / (a * d - b * c)
-    return points
-
-
-def move_boxes(
-    boxes: Points, stages: Sequence[Affine], height: int, width: int, *, clip: bool = True
-) -> Points:
-    """(N, 4) upright XYXY boxes. `clip` cuts them to the frame between stages, not at the end."""
-    for number, affine in enumerate(stages):
-        if number and clip:
-            boxes = boxes.clip(0, (width, height) * 2)
-        gone = (boxes[:, 2:] <= boxes[:, :2]).any(1)
-        corners = _move_corners(boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], affine)
-        boxes = np.concatenate([corners.min(1), corners.max(1)], 1)
-        # A turn would give an area back to a box that has left the frame.
-        boxes[gone & (number > 0), 2:] = boxes[gone & (number > 0), :2]
-    return boxes
+    x, y = points[..., 0], points[..., 1]
+    for affine in stages:
+        x, y = _moved(x, y, affine)
+    return np.stack([x, y], -1)
 
 
 def move_rotated_boxes(corners: Points, stages: Sequence[Affine]) -> Points:
     """(N, 4, 2) corners, clockwise. A sheared box becomes the rectangle on its first side."""
     for affine in stages:
-        corners = _move_corners(corners, affine)
+        # A box counts from the corner of the top left pixel.
+        corners = move_points(corners - 0.5, [affine]) + 0.5
         if affine[0] * affine[4] < affine[1] * affine[3]:
             corners = corners[:, [1, 0, 3, 2]]
     angles = np.arctan2(*(corners[:, 1] - corners[:, 0]).T[::-1])
@@ -100,13 +102,47 @@ def move_rotated_boxes(corners: Points, stages: Sequence[Affine]) -> Points:
     return np.einsum("nki,ijn->nkj", ends[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], axes)
 
 
-def _move_corners(corners: Points, affine: Affine) -> Points:
-    # A box counts from the corner of the top left pixel.
-    return move_points(corners - 0.5, [affine]) + 0.5
-
-
-def _inside(positions: Tensor, side: int, mirrored: bool) -> Tensor:
-    if not mirrored:
-        return positions.clamp(0, side - 1)
+def _folded(positions: Tensor, side: int) -> Tensor:
     folded = positions % (2 * side)
     return folded.minimum(2 * side - 1 - folded)
+
+
+@helper
+def _moved(x: Any, y: Any, affine: Affine) -> tuple[Any, Any]:
+    a, b, x0, c, d, y0 = affine
+    x, y, area = x - x0, y - y0, a * d - b * c
+    return (d * x - b * y) / area, (a * y - c * x) / area
+
+
+@helper
+def _clip(box: Any, height: int, width: int) -> None:
+    for i in range(4):
+        box[i] = min(max(box[i], 0.0), float(height if i % 2 else width))
+
+
+@kernel("f8[:, ::1], f8[:, :, ::1], i8, i8, b1, b1")
+def move_boxes(
+    boxes: Points, programs: Programs, height: int, width: int, between: bool, at_the_end: bool
+) -> None:
+    """(N, 4) upright XYXY boxes, in place. The flags say when to cut them to the frame."""
+    for number in range(len(boxes)):
+        box = after(pointer(boxes, np.float64), number * boxes.shape[1])
+        step, first = pointer(programs, np.float64), True
+        while step[KIND] != END:
+            if step[KIND] == WARP:
+                if between and not first:
+                    _clip(box, height, width)
+                # A turn would give an area back to a box that has left the frame.
+                gone = not first and (box[2] <= box[0] or box[3] <= box[1])
+                affine = from_corner(affine_of(step), height, width)
+                left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
+                for corner in range(4):
+                    x, y = _moved(box[corner & 2] - 0.5, box[corner % 2 * 2 + 1] - 0.5, affine)
+                    left, right = min(left, x + 0.5), max(right, x + 0.5)
+                    top, bottom = min(top, y + 0.5), max(bottom, y + 0.5)
+                box[0], box[1] = left, top
+                box[2], box[3] = (left, top) if gone else (right, bottom)
+                first = False
+            step = after(step, COLUMNS)
+        if at_the_end:
+            _clip(box, height, width)

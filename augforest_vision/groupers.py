@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 from torchvision import tv_tensors
 
+from augforest.jit.compiling import kernel
 from augforest.policy.groups import Group, Grouper
-from augforest_vision import checks
+from augforest_vision.cpu import memory
+from augforest_vision.cpu.rasters import raster_of_array, raster_of_picture, raster_of_tensor
 from augforest_vision.samples import Parts
 
 # In 8-bit levels. JPEG leaves the channels of a grey picture a little apart.
 _GREY_SPREAD = 3.5
+_SPREADS = {np.dtype(np.uint8): _GREY_SPREAD, np.dtype(np.float32): _GREY_SPREAD / 255}
 
 
 @dataclass(frozen=True)
@@ -25,19 +29,48 @@ class ColourOrGrey(Grouper):
     groups = ("colour", "grey")
 
     def __call__(self, inputs: Any) -> list[Group]:
-        if not isinstance(inputs, Tensor | Image.Image | np.ndarray):
-            inputs = Parts(inputs).image
-        if isinstance(inputs, tv_tensors.Video):
-            inputs = inputs.select(-4, 0)
-        if isinstance(inputs, Tensor):
-            checks.check_tensor(inputs.shape, inputs.dtype)
-            images = inputs.detach() if inputs.ndim == 4 else inputs.detach()[None]
-            white = 1 if inputs.is_floating_point() else 256**inputs.itemsize - 1
-            images = images.int() if inputs.dtype == torch.uint16 else images
-            spreads = (images.amax(1) - images.amin(1)).amax((1, 2)).tolist()
+        if isinstance(inputs, Image.Image):
+            raster = raster_of_picture(inputs.mode, inputs.size)
+            if raster is None or raster.channels == 1:
+                return ["grey"]
+            if (picture := memory.in_one_piece(inputs, raster)) is None:
+                return self(np.asarray(inputs))
+            planes = memory.planes_at(memory.address_in(picture), raster)[None, :3]
+        elif isinstance(inputs, np.ndarray):
+            raster_of_array(inputs.shape, inputs.dtype)
+            planes = inputs.transpose(2, 0, 1)[None] if inputs.ndim == 3 else inputs[None, None]
+        elif isinstance(inputs, Tensor):
+            images = inputs.select(-4, 0) if isinstance(inputs, tv_tensors.Video) else inputs
+            raster = raster_of_tensor(images.shape, images.dtype)
+            if raster is None or not images.is_cpu:
+                return self._by_torch(images.detach())
+            planes = images.numpy(force=True)
+            planes = planes if planes.ndim == 4 else planes[None]
         else:
-            pixels = np.atleast_3d(np.asarray(inputs))
-            checks.check_array(pixels.shape, pixels.dtype)
-            white = 1 if pixels.dtype.kind == "f" else 256**pixels.itemsize - 1
-            spreads = [float(np.ptp(np.ascontiguousarray(pixels.transpose(2, 0, 1)), 0).max())]
-        return ["grey" if spread * 255 / white < _GREY_SPREAD else "colour" for spread in spreads]
+            return self(Parts(inputs).image)
+        if planes.dtype not in _SPREADS:
+            native = planes.astype(planes.dtype.newbyteorder("="))
+            return self._by_torch(torch.from_numpy(native))
+        spread = _SPREADS[planes.dtype]
+        return [self.groups[_is_grey(planes, row, spread)] for row in range(len(planes))]
+
+    def _by_torch(self, images: Tensor) -> list[Group]:
+        white = 1 if images.is_floating_point() else 256**images.itemsize - 1
+        images = images.int() if images.dtype == torch.uint16 else images
+        spreads = (images.amax(-3) - images.amin(-3)).amax((-2, -1)).view(-1).tolist()
+        return [self.groups[spread * 255 / white < _GREY_SPREAD] for spread in spreads]
+
+
+@kernel(*(f"Array({kind}, 4, 'A', readonly=True), i8, f8" for kind in ("u1", "f4")))
+def _is_grey(images: NDArray[Any], row: int, spread: float) -> bool:
+    """Most colour images show it within their first few pixels."""
+    _, channels, height, width = images.shape
+    for y in range(height if channels > 1 else 0):
+        for x in range(width):
+            low = high = images[row, 0, y, x]
+            for channel in range(1, channels):
+                value = images[row, channel, y, x]
+                low, high = min(low, value), max(high, value)
+            if high - low >= spread:
+                return False
+    return True

@@ -1,20 +1,19 @@
-"""The image ops, each defined once in a canvas's primitives.
+"""The image ops, each defined once as the steps that it adds to a program. They are compiled."""
 
-An op's arguments are numbers for one image and arrays for a batch, so ops never branch on them.
-"""
-
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+import numpy as np
+
+from augforest.jit.compiling import helper
 from augforest.policy.node import Magnitude
 from augforest.policy.ops import Op, Scale
-from augforest_vision import curves
-from augforest_vision.canvas import Canvas, Value, nearest
+from augforest_vision import steps
+from augforest_vision.steps import Canvas, add, warp
 
 OPS: dict[str, Op] = {}
 
-# Ops of these families only warp, so their neighbours among them share one resampling.
-GEOMETRIC_FAMILIES = frozenset({"flip", "shift", "tilt"})
 # These leave a grey image as it is, and mean nothing for other numbers of channels than 1 and 3.
 RGB_FAMILY = "colour"
 
@@ -32,7 +31,7 @@ def _op(
     def register(function: _Function) -> _Function:
         name = function.__name__
         OPS[name] = Op(name, function, family, scale, tuple(trials), axes, uniforms)
-        return function
+        return helper(function)
 
     return register
 
@@ -58,35 +57,35 @@ _FACTORS = _within(0.2, 0.4, 0.6, 0.9)
 
 @_op("flip")
 def horizontal_flip(canvas: Canvas) -> None:
-    canvas.warp((-1.0, 0.0, 0.0, 0.0, 1.0, 0.0))
+    warp(canvas, (-1.0, 0.0, 0.0, 0.0, 1.0, 0.0))
 
 
 @_op("flip")
 def vertical_flip(canvas: Canvas) -> None:
-    canvas.warp((1.0, 0.0, 0.0, 0.0, -1.0, 0.0))
+    warp(canvas, (1.0, 0.0, 0.0, 0.0, -1.0, 0.0))
 
 
 @_op("flip", uniforms=1)
-def rotate90(canvas: Canvas, which: Value) -> None:
-    sin = 1 - 3 * which // 1  # 1, 0 or -1: one, two or three quarter turns
+def rotate90(canvas: Canvas, which: float) -> None:
+    sin = 1 - np.floor(3 * which)  # 1, 0 or -1: one, two or three quarter turns
     cos = abs(sin) - 1
-    canvas.warp((cos, -sin, 0.0, sin, cos, 0.0))
+    warp(canvas, (cos, -sin, 0.0, sin, cos, 0.0))
 
 
 @_op("shift", _SHIFT, _SHIFTS, axes=2)
-def translate(canvas: Canvas, right: Value, down: Value) -> None:
+def translate(canvas: Canvas, right: float, down: float) -> None:
     # Whole pixels, as in torchvision, so that a shift does not also blur.
-    x0, y0 = -nearest(right * canvas.width), -nearest(down * canvas.height)
-    canvas.warp((1.0, 0.0, x0, 0.0, 1.0, y0))
+    x0, y0 = -np.rint(right * canvas.width), -np.rint(down * canvas.height)
+    warp(canvas, (1.0, 0.0, x0, 0.0, 1.0, y0))
 
 
 @_op("shift", _SHIFT, _SHIFTS)
-def translate_x(canvas: Canvas, right: Value) -> None:
+def translate_x(canvas: Canvas, right: float) -> None:
     translate(canvas, right, 0.0)
 
 
 @_op("shift", _SHIFT, _SHIFTS)
-def translate_y(canvas: Canvas, down: Value) -> None:
+def translate_y(canvas: Canvas, down: float) -> None:
     translate(canvas, 0.0, down)
 
 
@@ -96,89 +95,91 @@ def translate_y(canvas: Canvas, down: Value) -> None:
     _up_to(0.2, 0.35, 0.5, 0.7, 0.92),
     uniforms=3,
 )
-def random_resized_crop(canvas: Canvas, removed: Value, shape: Value, x: Value, y: Value) -> None:
+def random_resized_crop(canvas: Canvas, removed: float, shape: float, x: float, y: float) -> None:
     area = 1 - removed
     # The aspect changes by up to 4:3 either way, and by less where the crop would not fit.
-    widest = 1 / area + (area < 0.75) * (4 / 3 - 1 / area)
+    widest = min(1 / area, 4 / 3)
     stretch = widest ** (2 * shape - 1)
-    width, height = (area * stretch) ** 0.5, (area / stretch) ** 0.5
+    width, height = math.sqrt(area * stretch), math.sqrt(area / stretch)
     # The outermost samples stay on pixel centres, so no fill shows at the border.
     x0 = (x - 0.5) * (1 - width) * (canvas.width - 1)
     y0 = (y - 0.5) * (1 - height) * (canvas.height - 1)
-    canvas.warp((width, 0.0, x0, 0.0, height, y0))
+    warp(canvas, (width, 0.0, x0, 0.0, height, y0))
 
 
 @_op("tilt", _signed("degrees", 15.0, 360), _within(5, 10, 20, 30, 60, 180))
-def rotate(canvas: Canvas, degrees: Value) -> None:
-    turn = 1j ** (degrees / 90)
-    cos, sin = turn.real, turn.imag
-    canvas.warp((cos, -sin, 0.0, sin, cos, 0.0))
+def rotate(canvas: Canvas, degrees: float) -> None:
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    if degrees == 90 * np.rint(degrees / 90):
+        cos, sin = np.rint(cos), np.rint(sin)
+    warp(canvas, (cos, -sin, 0.0, sin, cos, 0.0))
 
 
 # AutoAugment shears about the top left corner.
 @_op("tilt", _SLOPE, _within(0.1, 0.2, 0.3, 0.5))
-def shear_x(canvas: Canvas, slope: Value) -> None:
-    canvas.warp((1.0, slope, slope * (canvas.height / 2), 0.0, 1.0, 0.0))
+def shear_x(canvas: Canvas, slope: float) -> None:
+    warp(canvas, (1.0, slope, slope * (canvas.height / 2), 0.0, 1.0, 0.0))
 
 
 @_op("tilt", _SLOPE, _within(0.1, 0.2, 0.3, 0.5))
-def shear_y(canvas: Canvas, slope: Value) -> None:
-    canvas.warp((1.0, 0.0, 0.0, slope, 1.0, slope * (canvas.width / 2)))
+def shear_y(canvas: Canvas, slope: float) -> None:
+    warp(canvas, (1.0, 0.0, 0.0, slope, 1.0, slope * (canvas.width / 2)))
 
 
 @_op("tone", _FACTOR, _FACTORS)
-def brightness(canvas: Canvas, change: Value) -> None:
-    canvas.rescale(1 + change)
+def brightness(canvas: Canvas, change: float) -> None:
+    add(canvas, steps.RESCALE, 1 + change, 0.0)
 
 
 @_op("tone", _FACTOR, _FACTORS)
-def contrast(canvas: Canvas, change: Value) -> None:
-    canvas.rescale(1 + change, about_mean=True)
+def contrast(canvas: Canvas, change: float) -> None:
+    add(canvas, steps.CONTRAST, 1 + change, 0.0)
 
 
 @_op("tone")
 def autocontrast(canvas: Canvas) -> None:
-    canvas.stretch()
+    add(canvas, steps.STRETCH, 0.0, 0.0)
 
 
 @_op("tone")
 def equalize(canvas: Canvas) -> None:
-    canvas.equalize()
+    add(canvas, steps.EQUALIZE, 0.0, 0.0)
 
 
 @_op("tone")
 def invert(canvas: Canvas) -> None:
-    canvas.rescale(-1.0, 1.0)
+    add(canvas, steps.RESCALE, -1.0, 1.0)
 
 
 @_op("tone", Scale("threshold in 0..1", 0.5, 0, 1), [(0.75, 1.0), (0.5, 1.0), (0.0, 1.0)])
-def solarize(canvas: Canvas, threshold: Value) -> None:
-    canvas.curve(curves.solarize, threshold)
+def solarize(canvas: Canvas, threshold: float) -> None:
+    # The margin puts k / 255 on the same side of the threshold as the integer k.
+    add(canvas, steps.SOLARIZE, threshold - 1e-6, 0.0)
 
 
 @_op("tone", Scale("bits kept", 4.0, 0, 8), [(4.0, 6.0), (2.0, 5.0)])
-def posterize(canvas: Canvas, bits: Value) -> None:
-    canvas.curve(curves.posterize, 2 ** (8 - nearest(bits)))
+def posterize(canvas: Canvas, bits: float) -> None:
+    add(canvas, steps.POSTERIZE, 2 ** (8 - np.rint(bits)), 0.0)
 
 
 @_op("colour", _FACTOR, _FACTORS)
-def color(canvas: Canvas, change: Value) -> None:
-    canvas.saturate(1 + change)
+def color(canvas: Canvas, change: float) -> None:
+    add(canvas, steps.SATURATE, 1 + change, 0.0)
 
 
 @_op("colour")
 def grayscale(canvas: Canvas) -> None:
-    canvas.saturate(0.0)
+    add(canvas, steps.SATURATE, 0.0, 0.0)
 
 
 @_op("colour", _signed("turns", 0.05, 0.5), _within(0.02, 0.05, 0.1, 0.25))
-def hue(canvas: Canvas, turns: Value) -> None:
-    canvas.shift_hue(turns)
+def hue(canvas: Canvas, turns: float) -> None:
+    add(canvas, steps.HUE, turns, 0.0)
 
 
 @_op("colour", Scale("strength", 0.5, 0, 1.25), [0.125, 0.25, 0.5, 1.0], uniforms=4)
 def color_distortion(
-    canvas: Canvas, strength: Value, light: Value, spread: Value, vivid: Value, turn: Value
+    canvas: Canvas, strength: float, light: float, spread: float, vivid: float, turn: float
 ) -> None:
     brightness(canvas, 1.6 * strength * (light - 0.5))
     contrast(canvas, 1.6 * strength * (spread - 0.5))
@@ -187,33 +188,38 @@ def color_distortion(
 
 
 @_op("texture", _FACTOR, _within(0.5, 1.0))
-def sharpness(canvas: Canvas, change: Value) -> None:
+def sharpness(canvas: Canvas, change: float) -> None:
     # PIL's smoothing kernel is 9/13 of the 3x3 mean plus 4/13 of the pixel itself.
-    canvas.sharpen(change * (9 / 13))
+    add(canvas, steps.SHARPEN, change * (9 / 13), 0.0)
 
 
 @_op("texture", Scale("sigma in pixels", (0.1, 2.0), 0, 100), _up_to(0.6, 1.0, 2.0))
-def gaussian_blur(canvas: Canvas, sigma: Value) -> None:
-    canvas.blur(sigma)
+def gaussian_blur(canvas: Canvas, sigma: float) -> None:
+    add(canvas, steps.BLUR, sigma, 0.0)
 
 
 @_op("texture", Scale("sigma in 0..1", 0.05, 0, 1), _up_to(0.03, 0.06, 0.12), uniforms=1)
-def gaussian_noise(canvas: Canvas, sigma: Value, seed: Value) -> None:
-    canvas.add_noise(sigma, seed)
+def gaussian_noise(canvas: Canvas, sigma: float, seed: float) -> None:
+    add(canvas, steps.NOISE, sigma, seed)
 
 
 @_op("texture", Scale("weight", 1.0, 0, 1), _up_to(0.25, 0.5, 1.0))
-def sobel(canvas: Canvas, weight: Value) -> None:
-    canvas.blend_edges(weight)
+def sobel(canvas: Canvas, weight: float) -> None:
+    add(canvas, steps.EDGES, weight, 0.0)
 
 
 @_op("occlusion", Scale("share of the side", 0.25, 0, 1), [0.2, 0.3, 0.4, 0.5], uniforms=2)
-def cutout(canvas: Canvas, share: Value, x: Value, y: Value) -> None:
-    height, width = nearest(share * canvas.height), nearest(share * canvas.width)
-    top, left = y * (canvas.height - height + 1) // 1, x * (canvas.width - width + 1) // 1
-    canvas.erase(top, left, height, width)
+def cutout(canvas: Canvas, share: float, x: float, y: float) -> None:
+    height, width = np.rint(share * canvas.height), np.rint(share * canvas.width)
+    top, left = np.floor(y * (canvas.height - height + 1)), np.floor(x * (canvas.width - width + 1))
+    box = add(canvas, steps.ERASE, top, left)
+    box[2], box[3] = top + height, left + width
 
 
 @_op("occlusion", Scale("weight", 0.2, 0, 1), _up_to(0.2, 0.4))
-def sample_pairing(canvas: Canvas, weight: Value) -> None:
-    canvas.blend_partner(weight)
+def sample_pairing(canvas: Canvas, weight: float) -> None:
+    add(canvas, steps.PAIR, weight, 0.0)
+
+
+# Users' ops come after these.
+BUILT_IN = tuple(OPS.values())

@@ -1,14 +1,24 @@
-"""Finding `sample_pairing` a second image when images arrive one at a time."""
+"""Finding `sample_pairing` a second image."""
 
-from typing import Any
-
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 
+def partners_in(trees: NDArray[np.int64], count: int) -> NDArray[np.intp]:
+    """For each image of a batch, the one before it among those of its tree, round in a circle."""
+    order = np.broadcast_to(trees, count).argsort(kind="stable")
+    own = np.broadcast_to(trees, count)[order]
+    first, stop = own.searchsorted(own), own.searchsorted(own, "right")
+    partners = np.empty(count, np.intp)
+    partners[order] = order[first + (np.arange(count) - first - 1) % (stop - first)]
+    return partners
+
+
 class PreviousImage:
-    """Remembers one image. A copy of the transform, or a new seed, starts with none."""
+    """For images that arrive alone. A copy of the transform, or a new seed, starts with none."""
 
     def __init__(self) -> None:
         self._image: Tensor | None = None
@@ -18,21 +28,23 @@ class PreviousImage:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()
 
-    def swap(self, image: Tensor, draw: Any) -> Tensor:
-        """Remember this (C, H, W) image, and return a partner of its size and type.
-
-        `draw` is one of the call's uniforms. Meeting the first one again means that the same seed
-        was set again, and the results must then repeat.
-        """
-        previous, self._image = self._image, image.detach().clone()
+    def notice(self, draw: float) -> None:
+        """The first draw comes again if its seed is set again, and results must then repeat."""
         if torch.initial_seed() != self._seed or draw == self._first_draw:
-            previous, self._seed, self._first_draw = None, torch.initial_seed(), draw
-        if previous is None or _kind(previous) != _kind(image):
-            return self._image.flip(1, 2)
-        if previous.shape == image.shape:
-            return previous
-        resized = F.interpolate(previous[None].float(), image.shape[1:], mode="bilinear")[0]
-        return resized if image.is_floating_point() else resized.round_().to(image.dtype)
+            self._image, self._seed, self._first_draw = None, torch.initial_seed(), draw
+
+    def swap(self, image: Tensor, wanted: bool) -> Tensor | None:
+        """Remember this (C, H, W) image. A partner has its size, type and layout."""
+        previous, self._image = self._image, (own := image.detach().clone())
+        if not wanted:
+            return None
+        if previous is None or _kind(previous) != _kind(own):
+            previous = own.flip(1, 2)
+        elif previous.shape != own.shape:
+            resized = F.interpolate(previous[None].float(), own.shape[1:], mode="bilinear")[0]
+            previous = resized if own.is_floating_point() else resized.round_().to(own.dtype)
+        same = previous.stride() == own.stride()
+        return previous if same else torch.empty_like(own).copy_(previous)
 
 
 def _kind(image: Tensor) -> tuple[object, ...]:

@@ -1,6 +1,7 @@
-"""Taking each kind of image to the back end that is fastest for it, and back."""
+"""Taking each kind of image to a back end, and back."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -9,175 +10,200 @@ from PIL import Image
 from torch import Tensor
 
 from augforest.policy.ops import Op, UnsuitableOpError
-from augforest.policy.paths import PathSampler
+from augforest.policy.paths import FIRST_TREE, Floats, PathSampler
 from augforest.policy.uniforms import Uniforms
-from augforest_vision import checks, layout
-from augforest_vision.canvas import Affine
-from augforest_vision.geometry import Path, Warps, stages_of
-from augforest_vision.moves import Move, as_move, move_picture, move_planes
-from augforest_vision.opencv_canvas import OpenCVCanvas, Pixels
-from augforest_vision.ops import GEOMETRIC_FAMILIES, OPS, RGB_FAMILY
-from augforest_vision.pairing import PreviousImage
+from augforest_vision import checks
+from augforest_vision.cpu import batches, memory
+from augforest_vision.cpu.bands import Raster
+from augforest_vision.cpu.painting import CHECKED_IMAGES, paint
+from augforest_vision.cpu.rasters import (
+    NUMPY_TYPES,
+    raster_of_array,
+    raster_of_picture,
+    raster_of_tensor,
+)
+from augforest_vision.custom import may_move_pixels
+from augforest_vision.ops import OPS, RGB_FAMILY
+from augforest_vision.pairing import PreviousImage, partners_in
+from augforest_vision.recording import record
+from augforest_vision.steps import CALL, COLUMNS, MOST_STEPS_OF_AN_OP, PAIR, Programs
 from augforest_vision.style import Style
+from augforest_vision.torch_steps import run_on_torch
 
-# A CPU batch is transposed in pieces that stay in the cache.
-_PIECE_BYTES = 2**17
+# The images' programs, a bit for each kind of step in them, and the images' trees.
+Drawn: TypeAlias = tuple[Programs, int, NDArray[np.int64]]
+
+_PAIRS, _CALLS = 1 << PAIR, 1 << CALL
 
 
 class Runner:
     """A plain class, because attributes of an `nn.Module` are slow to read.
 
-    Each method draws its own paths, unless it is given `drawn`: one sample's uniforms, or a row of
-    them for each image of a batch.
+    `styles` has an entry for each of the sampler's trees. A method that is not given `drawn` draws
+    from the first.
     """
 
-    def __init__(self, sampler: PathSampler[Op], uniforms: Uniforms, style: Style) -> None:
+    def __init__(
+        self, sampler: PathSampler[Op], uniforms: Uniforms, styles: Sequence[Style]
+    ) -> None:
+        self.styles = styles
+        self.uniforms = uniforms
         self._sampler = sampler
-        self._uniforms = uniforms
-        self.style = style
+        self._columns = [np.array([s.columns(mirror) for s in styles]) for mirror in (False, True)]
+        self._room = MOST_STEPS_OF_AN_OP * sampler.depth + 1
         self._need_rgb = [op.name for op in sampler.ops if op.family == RGB_FAMILY]
+        self._may_move = [op.name for op in sampler.ops if may_move_pixels(op)]
         self._check_on_device = checks.DeviceValueCheck()
         self._previous = PreviousImage() if OPS["sample_pairing"] in sampler.ops else None
 
-    def draw(self) -> list[float]:
-        return self._uniforms.one()
+    def draw(
+        self,
+        uniforms: Floats,
+        height: int,
+        width: int,
+        trees: NDArray[np.int64] = FIRST_TREE,
+        may_mirror: bool = True,
+    ) -> Drawn:
+        """A program for each row of `uniforms`, which it writes over."""
+        if self._previous and len(uniforms) == 1:
+            self._previous.notice(uniforms.item(0))
+        programs = np.empty((len(uniforms), self._room, COLUMNS))
+        sampler, styles = self._sampler, self._columns[may_mirror]
+        kinds = record(
+            sampler.table, uniforms, sampler.stride, trees, styles, height, width, programs
+        )
+        return programs, kinds, trees
 
-    def stages(self, uniforms: list[float], height: int, width: int) -> list[Affine]:
-        return stages_of(self._sampler.one(uniforms), height, width)
+    def check_targets_can_follow(self) -> None:
+        if self._may_move:
+            raise ValueError(
+                f"the op {self._may_move[0]!r} may move pixels where masks, boxes and keypoints "
+                "cannot follow; if it moves none, register it with moves_pixels=False"
+            )
 
-    def picture(self, picture: Image.Image, drawn: Any = None) -> Image.Image:
+    def picture(self, picture: Image.Image, drawn: Drawn | None = None) -> Image.Image:
         mode, size = picture.mode, picture.size
-        checks.check_picture(mode, size)
-        if len(mode) > 3:
-            return Image.fromarray(self.array(np.asarray(picture), drawn))
-        width, height = size
-        uniforms = drawn or self._uniforms.one()
-        path = self._sampler.one(uniforms)
-        if not self._previous:
-            if not path:
-                return picture
-            if move := _as_one_move(path, height, width, self.style):
-                return move_picture(picture, move, self.style.colours[mode == "RGB", 255.0])
-        shape = (height, width, 3) if mode == "RGB" else (height, width)
-        pixels = self._follow(path, np.ndarray(shape, np.uint8, picture.tobytes()), uniforms)
-        augmented = Image.new(mode, size, None)
-        augmented.frombytes(pixels.data)
-        return augmented
+        raster = raster_of_picture(mode, size)
+        if raster is None or (source := memory.in_one_piece(picture, raster)) is None:
+            return Image.fromarray(self.array(np.asarray(picture), drawn)).copy()
+        drawn = drawn or self.draw(self.uniforms.one(), size[1], size[0])
+        if not drawn[1] and self._may_skip(raster):
+            return picture
+        result = Image.new(mode, size, None)
+        self._alone(drawn, memory.address_in(source), memory.address_in(result), raster)
+        return result
 
-    def array(self, array: NDArray[Any], drawn: Any = None) -> NDArray[Any]:
-        shape = array.shape
-        checks.check_array(shape, array.dtype)
-        pixels = array
-        if shape[2:] not in ((3,), (), (1,)) or (array.itemsize == 2 and array.dtype.kind == "u"):
-            native = np.atleast_3d(array).astype(array.dtype.newbyteorder("="))
-            planes = self.tensor(torch.from_numpy(native).movedim(2, 0), drawn)
-            return planes.movedim(0, 2).numpy().astype(array.dtype, "C").reshape(shape)
-        if array.itemsize > 1:
-            pixels = array.astype(np.float32, copy=False)
-            checks.check_values(pixels)
-        uniforms = drawn or self._uniforms.one()
-        path = self._sampler.one(uniforms)
-        if shape[2:] == (1,):
-            pixels = self._follow(path, pixels[..., 0], uniforms)[..., None]
-        else:
-            pixels = self._follow(path, pixels, uniforms)
-        return pixels if array.itemsize == 1 else pixels.astype(array.dtype, copy=False)
+    def array(self, array: NDArray[Any], drawn: Drawn | None = None) -> NDArray[Any]:
+        shape, dtype = array.shape, array.dtype
+        raster = raster_of_array(shape, dtype)
+        if raster is None:
+            deep = dtype.kind == "u"
+            floats = array / np.float32(checks.DEEP_WHITE) if deep else array.astype(np.float32)
+            floats = self.array(floats, drawn)
+            if deep:
+                floats = np.rint(floats * checks.DEEP_WHITE)
+            return floats.astype(dtype)
+        drawn = drawn or self.draw(self.uniforms.one(), shape[0], shape[1])
+        if not drawn[1] and self._may_skip(raster):
+            return array
+        array, result = np.ascontiguousarray(array), np.empty(shape, dtype)
+        if not self._alone(drawn, memory.address_of(array), memory.address_of(result), raster):
+            raise checks.out_of_range(array.min(), array.max())
+        return result
 
-    def tensor(self, tensor: Tensor, drawn: Any = None) -> Tensor:
+    def tensor(self, tensor: Tensor, drawn: Drawn | None = None) -> Tensor:
         shape, dtype = tensor.shape, tensor.dtype
-        checks.check_tensor(shape, dtype)
-        if dtype is not torch.uint8 and dtype is not torch.float32:
+        raster = raster_of_tensor(shape, dtype)
+        if raster is None:
             if dtype is not torch.uint16:
                 return self.tensor(tensor.float(), drawn).to(dtype)
             values = self.tensor(tensor.float() / checks.DEEP_WHITE, drawn) * checks.DEEP_WHITE
             return values.round_().clamp_(0, checks.DEEP_WHITE).to(dtype)
         if not shape[0]:
             return tensor
-        if not tensor.is_cpu or tensor.requires_grad or shape[-3] not in (1, 3):
+        if not tensor.is_cpu or tensor.requires_grad or not tensor.data_ptr():
             if len(shape) == 4:
                 return self.on_torch(tensor, drawn)
-            return self.on_torch(tensor[None], drawn and [drawn])[0]
-        if len(shape) == 4:
-            return self._each_on_opencv(tensor, drawn)
-        planes = tensor.numpy()
-        checks.check_values(planes)
-        uniforms = drawn or self._uniforms.one()
-        path = self._sampler.one(uniforms)
-        channels_last = shape[0] == 3 and planes.strides[0] == planes.itemsize
-        if not self._previous:
-            if not path:
-                return tensor
-            if not channels_last and (move := _as_one_move(path, shape[1], shape[2], self.style)):
-                fill = self.style.colours[shape[0] == 3, 255.0 if dtype is torch.uint8 else 1.0]
-                return torch.from_numpy(move_planes(planes, move, fill))
-        pixels = self._follow(path, layout.from_planes(planes), uniforms)
-        if channels_last:
-            return torch.from_numpy(pixels.transpose(2, 0, 1))
-        return torch.from_numpy(layout.to_planes(pixels))
+            return self.on_torch(tensor[None], drawn)[0]
+        count = shape[0] if len(shape) == 4 else 1
+        if drawn is None:
+            uniforms = self.uniforms.one() if count == 1 else self.uniforms.many(count)
+            drawn = self.draw(uniforms, raster.height, raster.width)
+        if not drawn[1] and self._may_skip(raster):
+            return tensor
+        # NumPy asks for huge pages, which a large batch fills several times faster than torch's.
+        if tensor.is_contiguous() or not (pixels := tensor.movedim(-3, -1)).is_contiguous():
+            tensor = tensor.contiguous()
+            result = torch.from_numpy(np.empty(shape, NUMPY_TYPES[dtype]))
+        else:
+            raster = raster._replace(step=raster.channels)
+            result = torch.from_numpy(np.empty(pixels.shape, NUMPY_TYPES[dtype])).movedim(-1, -3)
+        if count == 1:
+            good = self._alone(drawn, tensor.data_ptr(), result.data_ptr(), raster)
+        else:
+            good = self._together(drawn, tensor, result.data_ptr(), raster)
+        if not good:
+            raise checks.out_of_range(tensor.min().item(), tensor.max().item())
+        return result
 
-    def on_torch(self, images: Tensor, drawn: Any = None) -> Tensor:
-        # kornia is slow to import, and CPU pipelines never need it.
-        from augforest_vision.torch_canvas import augment_batch
+    def on_torch(self, images: Tensor, drawn: Drawn | None = None) -> Tensor:
+        count, channels, height, width = images.shape
+        self._check_channels(channels)
+        self._check_on_device(images)
+        programs, kinds, trees = drawn or self.draw(self.uniforms.many(count), height, width)
+        partners, rows = images, None
+        if self._previous and count == 1:
+            partner = self._previous.swap(images[0], bool(kinds & _PAIRS))
+            partners, rows = images if partner is None else partner[None], np.zeros(1, np.intp)
+        elif kinds & _PAIRS:
+            rows = partners_in(trees, count)
+        with torch.autocast("cpu" if images.is_meta else images.device.type, enabled=False):
+            return run_on_torch(images, programs, self._sampler.numbered, partners, rows)
 
-        if self._need_rgb and images.shape[1] not in (1, 3):
+    def _may_skip(self, raster: Raster) -> bool:
+        """Whether an image that drew no step has nothing to be checked or remembered."""
+        return raster.depth == 1 and raster.channels in (1, 3) and not self._previous
+
+    def _alone(self, drawn: Drawn, source: int, target: int, raster: Raster) -> bool:
+        """Returns whether the image's values were in range."""
+        programs, kinds, _ = drawn
+        channels, height, width, step, depth = raster
+        if channels != 3:
+            self._check_channels(channels)
+        extra = 0
+        if self._previous:
+            image = torch.from_numpy(memory.planes_at(source, raster))
+            partner = self._previous.swap(image, bool(kinds & _PAIRS))
+            extra = 0 if partner is None else partner.data_ptr()
+        if not paint(
+            programs, source, target, extra, CHECKED_IMAGES, channels, height, width, step, depth
+        ):
+            if self._previous:
+                self._previous = PreviousImage()
+            return False
+        if kinds & _CALLS:
+            batches.finish_calls(programs, target, extra, raster, self._sampler.numbered)
+        return True
+
+    def _together(self, drawn: Drawn, images: Tensor, target: int, raster: Raster) -> bool:
+        programs, kinds, trees = drawn
+        self._check_channels(raster.channels)
+        extra = 0
+        if kinds & _PAIRS:
+            in_order = images if raster.step == 1 else images.movedim(1, 3)
+            partners = in_order.index_select(0, torch.from_numpy(partners_in(trees, len(images))))
+            extra = partners.data_ptr()
+        if not batches.paint_in_threads(
+            programs, images.data_ptr(), target, extra, CHECKED_IMAGES, raster
+        ):
+            return False
+        if kinds & _CALLS:
+            batches.finish_calls(programs, target, extra, raster, self._sampler.numbered)
+        return True
+
+    def _check_channels(self, channels: int) -> None:
+        if self._need_rgb and channels not in (1, 3):
             raise UnsuitableOpError(
-                f"{', '.join(self._need_rgb)} needs RGB, but the image has {images.shape[1]} "
+                f"{', '.join(self._need_rgb)} needs RGB, but the image has {channels} "
                 "channels; drop any alpha channel, or fit a policy on these images"
             )
-        self._check_on_device(images)
-        uniforms = np.array(drawn) if drawn else self._uniforms.many(len(images))
-        levels = self._sampler.many(uniforms)
-        with torch.autocast("cpu" if images.is_meta else images.device.type, enabled=False):
-            return augment_batch(images, levels, self.style, self._partners(images, uniforms))
-
-    def _each_on_opencv(self, images: Tensor, drawn: Any) -> Tensor:
-        """On the CPU, a loop over OpenCV is faster than batched torch kernels."""
-        if not images.is_contiguous(memory_format=torch.channels_last):
-            images = images.contiguous()
-        uniforms = np.array(drawn) if drawn else self._uniforms.many(len(images))
-        paths = list(map(self._sampler.one, uniforms.tolist()))
-        partners = self._partners(images, uniforms)
-        sources = images.numpy()
-        targets = np.empty_like(sources)
-        count = max(1, _PIECE_BYTES // sources[0].nbytes)
-        for start in range(0, len(sources), count):
-            piece = sources[start : start + count]
-            checks.check_values(piece)
-            results = []
-            for row, pixels in enumerate(layout.batch_from_planes(piece), start):
-                partner = None if partners is None else layout.from_planes(partners[row].numpy())
-                results.append(self._paint(paths[row], pixels, partner))
-            stacked = results[0][None] if count == 1 else np.array(results)
-            layout.write_batch(stacked, targets[start : start + count])
-        return torch.from_numpy(targets)
-
-    def _follow(self, path: Path, pixels: Pixels, uniforms: list[float]) -> Pixels:
-        """Augment an image that came alone."""
-        if not self._previous:
-            return self._paint(path, pixels, None)
-        planes = torch.from_numpy(np.atleast_3d(pixels).copy().transpose(2, 0, 1))
-        partner = self._previous.swap(planes, uniforms[0])
-        return self._paint(path, pixels, layout.from_planes(partner.numpy()))
-
-    def _paint(self, path: Path, pixels: Pixels, partner: Pixels | None) -> Pixels:
-        if not path:
-            return pixels
-        canvas = OpenCVCanvas(pixels, self.style, partner)
-        for op, arguments in path:
-            op.function(canvas, *arguments)
-        return canvas.result()
-
-    def _partners(self, images: Tensor, uniforms: NDArray[np.float64]) -> Tensor | None:
-        if not self._previous:
-            return None
-        if len(images) > 1:
-            return images.roll(1, dims=0)
-        return self._previous.swap(images[0], uniforms[0, 0])[None]
-
-
-def _as_one_move(path: Path, height: int, width: int, style: Style) -> Move | None:
-    for op, _ in path:
-        # Only OpenCV can mirror at the border, and flips uncover none.
-        if op.family not in GEOMETRIC_FAMILIES or (style.mirrored and op.family != "flip"):
-            return None
-    return as_move(Warps(path, height, width).affine, height, width, style.mirrored)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import Enum
 from numbers import Real
 
-from augforest_vision.canvas import LUMA
+from augforest_vision.steps import LUMA
 
 
 class Style:
@@ -24,8 +24,7 @@ class Style:
                 f"padding_mode must be 'constant', for the fill colour, or 'symmetric', for a "
                 f"mirror image, not {padding_mode!r}"
             )
-        self.padding_mode = padding_mode
-        self.mirrored: bool = padding_mode == "symmetric"
+        self.padding_mode: str = padding_mode
         name = interpolation.value if isinstance(interpolation, Enum) else interpolation
         if name not in ("bilinear", "nearest"):
             raise ValueError(f"interpolation must be 'bilinear' or 'nearest', not {name!r}")
@@ -39,8 +38,9 @@ class Style:
         self.interpolation: str = name
         self.fill: float | list[float] = list(colour) if isinstance(fill, Sequence) else colour[0]
         grey = sum(weight * part for weight, part in zip(LUMA, colour, strict=True))
-        # Keyed by whether the image is in colour, and by the value of white.
-        self.colours: dict[tuple[bool, float], tuple[float, ...]] = {}
-        for values in (colour, (colour[0] if len(set(colour)) == 1 else grey,)):
-            self.colours[len(values) == 3, 1.0] = values
-            self.colours[len(values) == 3, 255.0] = tuple(float(round(255 * v)) for v in values)
+        self._fills: tuple[float, ...] = (*colour, colour[0] if len(set(colour)) == 1 else grey)
+
+    def columns(self, may_mirror: bool) -> list[float]:
+        """The end of a step's row."""
+        mirrored = may_mirror and self.padding_mode == "symmetric"
+        return [self.interpolation == "nearest", mirrored, *self._fills]

@@ -1,22 +1,33 @@
 """torchvision's masks, boxes and keypoints, moved as their image was."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as F
 
 from augforest_vision import geometry
-from augforest_vision.canvas import Affine
+from augforest_vision.steps import Programs
 from augforest_vision.style import Style
 
-_UPRIGHT, _CORNERS = tv_tensors.BoundingBoxFormat.XYXY, tv_tensors.BoundingBoxFormat.XYXYXYXY
+_FORMATS = tv_tensors.BoundingBoxFormat
+# For the upright formats. torchvision's conversion takes longer than a small image.
+_TO_CORNERS_AND_BACK = {
+    name: (np.kron(axis, np.eye(2)), np.kron(np.linalg.inv(axis), np.eye(2)))
+    for name, axis in (
+        (_FORMATS.XYXY, np.eye(2)),
+        (_FORMATS.XYWH, np.array([[1, 1], [0, 1]])),
+        (_FORMATS.CXCYWH, np.array([[1, 1], [-0.5, 0.5]])),
+    )
+}
 
 
-def check_target(target: Any, size: tuple[int, int], batch: int | None, style: Style) -> None:
+def check_target(target: Any, size: tuple[int, int], batch: int | None) -> None:
     """`batch` is the number of samples, if the image is a batch of them."""
     name, is_mask = type(target).__name__, isinstance(target, tv_tensors.Mask)
     own = tuple(target.shape[-2:] if is_mask else target.canvas_size)
@@ -29,43 +40,54 @@ def check_target(target: Any, size: tuple[int, int], batch: int | None, style: S
         )
     if batch is not None and (target.ndim < 3 or len(target) != batch):
         raise ValueError(f"a batch of {batch} needs a mask for each, not {tuple(target.shape)}")
-    if is_mask:
-        check_mask_fill(style.mask_fill, target.dtype)
 
 
-def check_mask_fill(fill: float, dtype: torch.dtype) -> None:
-    if fill and not dtype.is_floating_point:
-        limits = None if dtype is torch.bool else torch.iinfo(dtype)
-        if fill % 1 or not ((limits.min <= fill <= limits.max) if limits else fill == 1):
-            raise ValueError(f"a {dtype} mask cannot hold mask_fill={fill}; change one of them")
+def mask_fills(
+    styles: Sequence[Style], trees: NDArray[np.int64], count: int, dtype: torch.dtype
+) -> Tensor:
+    """The fill for each of `count` samples' masks."""
+    fills = _held_in(tuple([style.mask_fill for style in styles]), dtype)
+    if count == 1 == len(styles):
+        return fills
+    return fills[torch.from_numpy(np.resize(trees, count))]
 
 
-def moved(target: Any, stages: Sequence[Sequence[Affine]], style: Style) -> Any:
-    """`stages` has a list for each sample."""
-    if not any(stages):
-        return target
-    values: Tensor = target.as_subclass(Tensor)
-    if isinstance(target, tv_tensors.Mask):
-        values = geometry.move_masks(values, stages, style.mask_fill, style.mirrored)
-        return tv_tensors.wrap(values, like=target)
-    exact = values.detach().cpu().double()
+@lru_cache(64)
+def _held_in(fills: tuple[float, ...], dtype: torch.dtype) -> Tensor:
+    for fill in fills:
+        if fill and not dtype.is_floating_point:
+            limits = None if dtype is torch.bool else torch.iinfo(dtype)
+            if fill % 1 or not ((limits.min <= fill <= limits.max) if limits else fill == 1):
+                raise ValueError(f"a {dtype} mask cannot hold mask_fill={fill}; change one of them")
+    return torch.tensor(fills, dtype=dtype, device="cpu")
+
+
+def moved_marks(target: Any, programs: Programs) -> Any:
+    """Boxes or keypoints."""
+    height, width = target.canvas_size
+    plain = target.is_cpu and target.dtype is torch.float32
+    values = (target if plain else target.to("cpu", torch.float64)).numpy(force=True)
     if isinstance(target, tv_tensors.KeyPoints):
-        exact = torch.from_numpy(geometry.move_points(exact.numpy(), stages[0]))
-    elif len(exact):
-        exact = _moved_boxes(exact, target, stages[0])
-    exact = exact if values.is_floating_point() else exact.round()
-    return tv_tensors.wrap(exact.to(values), like=target)
-
-
-def _moved_boxes(values: Tensor, like: Any, stages: Sequence[Affine]) -> Tensor:
-    rotated = tv_tensors.is_rotated_bounding_format(like.format)
-    usual = _CORNERS if rotated else _UPRIGHT
-    boxes = F.convert_bounding_box_format(values, like.format, usual).numpy()
-    if rotated:
-        boxes = geometry.move_rotated_boxes(boxes.reshape(-1, 4, 2), stages).reshape(-1, 8)
+        stages = geometry.stages_of(programs, height, width)
+        exact = geometry.move_points(values.astype(np.float64), stages)
+    elif (matrices := _TO_CORNERS_AND_BACK.get(target.format)) is not None:
+        exact, clip = values.dot(matrices[0]), bool(target.clamping_mode)
+        geometry.move_boxes(exact, programs, height, width, clip, clip)
+        exact = exact.dot(matrices[1])
+    elif len(values):
+        exact = _moved_rotated_boxes(torch.from_numpy(values).double(), target, programs).numpy()
     else:
-        height, width = like.canvas_size
-        boxes = geometry.move_boxes(boxes, stages, height, width, clip=bool(like.clamping_mode))
-    result = torch.from_numpy(np.ascontiguousarray(boxes))
-    result = F.clamp_bounding_boxes(result, usual, like.canvas_size, like.clamping_mode)
-    return F.convert_bounding_box_format(result, usual, like.format)
+        return target
+    if plain:
+        return tv_tensors.wrap(torch.from_numpy(exact.astype(np.float32)), like=target)
+    exact = exact if target.is_floating_point() else exact.round()
+    return tv_tensors.wrap(torch.from_numpy(exact).to(target.device, target.dtype), like=target)
+
+
+def _moved_rotated_boxes(values: Tensor, like: Any, programs: Programs) -> Tensor:
+    corners = F.convert_bounding_box_format(values, like.format, _FORMATS.XYXYXYXY).numpy()
+    stages = geometry.stages_of(programs, *like.canvas_size)
+    corners = geometry.move_rotated_boxes(corners.reshape(-1, 4, 2), stages).reshape(-1, 8)
+    result = torch.from_numpy(np.ascontiguousarray(corners))
+    result = F.clamp_bounding_boxes(result, _FORMATS.XYXYXYXY, like.canvas_size, like.clamping_mode)
+    return F.convert_bounding_box_format(result, _FORMATS.XYXYXYXY, like.format)

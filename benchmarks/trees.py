@@ -1,11 +1,10 @@
-"""The trees that are timed."""
+"""Random trees, and the image policies that are timed."""
 
 import random
-from pathlib import Path
 
 import augforest
 from augforest import Node
-from augforest_vision import presets
+from augforest_vision import TreeTransform, presets
 from augforest_vision.ops import OPS
 
 # No peer can pair single images.
@@ -26,13 +25,14 @@ def random_tree(seed, ops=None, depth=3):
     return grow(0.9, depth)
 
 
-def all_trees():
-    learned = sorted((Path(__file__).parent / "policies").glob("*.json"))
+def image_policies(side, seeds):
+    shipped = ["cifar10", "eurosat", "fashion_mnist", "retinamnist"]
     return {
-        **{f"learned, {path.stem}": augforest.load(path).root for path in learned},
-        "flip and crop": presets.flip_and_crop().root,
-        "TrivialAugment": presets.trivial_augment(side=64).root,
-        "RandAugment": presets.rand_augment().root,
-        "SimCLR": presets.simclr().root,
-        **{f"random {seed}": random_tree(seed) for seed in (1, 2, 3)},
+        **{name: augforest.load(name) for name in shipped},
+        "flip, crop": presets.flip_and_crop(),
+        "AA": presets.auto_augment(),
+        "RA": presets.rand_augment(),
+        "TA": presets.trivial_augment(side),
+        "SimCLR": presets.simclr(),
+        **{f"random {seed}": TreeTransform(random_tree(seed)) for seed in seeds},
     }

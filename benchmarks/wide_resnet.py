@@ -13,8 +13,7 @@ from torch import nn
 
 import augforest
 from augforest import Node, sequence
-from augforest_vision import TreeTransform
-from benchmarks import trees
+from augforest_vision import TreeTransform, presets
 
 BATCH_SIZE = 125
 SEARCH_IMAGES = 4000
@@ -95,7 +94,7 @@ def main():
     roots = {
         "none": Node("identity"),
         "flip and crop": sequence(flip, crop),
-        "flip, crop, TrivialAugment": sequence(flip, crop, trees.all_trees()["TrivialAugment"]),
+        "flip, crop, TrivialAugment": sequence(flip, crop, presets.trivial_augment(side=64).root),
     }
     policies = {name: TreeTransform(root) for name, root in roots.items()}
     for search in ("race", "paper"):

@@ -13,7 +13,7 @@ from augforest_vision.ops import OPS
 
 REAL_DATA = Path(os.environ.get("AUGFOREST_DATA", Path(__file__).parents[2] / "shared/data"))
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-BACK_ENDS = ["opencv", "torch", pytest.param("cuda", marks=needs_cuda)]
+BACK_ENDS = ["compiled", "torch", pytest.param("cuda", marks=needs_cuda)]
 BUILT_IN = sorted(OPS)
 
 

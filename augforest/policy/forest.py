@@ -9,13 +9,16 @@ from numbers import Real
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
 from augforest.policy.base import Policy
 from augforest.policy.groups import MAX_GROUPS, Group, Grouper, as_group, as_groups, groups_in
 from augforest.policy.node import Node
+from augforest.policy.paths import PathSampler
 from augforest.policy.sampling import GroupSampler
 from augforest.policy.text import describe_tree
 from augforest.policy.tree import TreePolicy
@@ -66,6 +69,7 @@ class ForestPolicy(Policy, Generic[TreeT]):
         )
         self._shares = None if shares is None else self._parts("shares", shares)
         self._bounds = list(accumulate(self._weights.values()))
+        self._bounds = [bound / self._bounds[-1] for bound in self._bounds]
         self._uniforms = Uniforms(1)
         if grouper and (missing := [g for g in grouper.groups if g not in self._trees]):
             raise ValueError(f"the grouper can return {missing[0]!r}; give that group a tree")
@@ -153,15 +157,13 @@ class ForestPolicy(Policy, Generic[TreeT]):
         return [(f"{g}: weight {self._weights[g]:.2g}", tree) for g, tree in self._trees.items()]
 
     def trace(self, sample: Any, group: Any = None) -> tuple[Any, list[str]]:
-        (number,) = self.route(sample, group, 1)
+        number = self.route_one(sample, group)
         result, steps = self._tree_list[number].trace(sample)
         return result, [f"[{list(self._trees)[number]}]", *steps]
 
     def numbers_of(self, groups: Any) -> Tensor:
         """Each group's position among the trees."""
-        return torch.tensor(
-            [self._number(g) for g in as_groups(groups)], dtype=torch.long, device="cpu"
-        )
+        return torch.from_numpy(self._numbers_of(as_groups(groups)))
 
     def weights_among(self, numbers: Tensor) -> Tensor:
         """Each group's part of the loss, in a data set whose samples are in these groups."""
@@ -186,19 +188,33 @@ class ForestPolicy(Policy, Generic[TreeT]):
             lines += [f"  {line}" for line in text.splitlines()]
         return "\n".join(lines)
 
-    def route(self, inputs: Any, group: Any, count: int) -> list[int]:
+    def route_one(self, inputs: Any, group: Any) -> int:
+        """The position of a sample's tree."""
+        if group is None:
+            grouper = self.grouper
+            if grouper is None:
+                return bisect_right(self._bounds, self._uniforms.one().item())
+            (group,) = grouper(inputs)
+        number = self._numbers.get(group) if type(group) is str or type(group) is int else None
+        return self.route(inputs, group, 1).item() if number is None else number
+
+    def route(self, inputs: Any, group: Any, count: int) -> NDArray[np.int64]:
         """The position of the tree for each of `count` samples."""
         if group is None and self.grouper is None:
-            draws = (
-                self._uniforms.one() if count == 1 else self._uniforms.many(count)[:, 0].tolist()
-            )
-            return [bisect_right(self._bounds, draw * self._bounds[-1]) for draw in draws]
+            return np.searchsorted(self._bounds, self._uniforms.many(count)[:, 0], "right")
         groups = self.grouper(inputs) if self.grouper and group is None else as_groups(group)
         if len(groups) not in (1, count):
             raise ValueError(
                 f"group has {len(groups)} labels for {count} samples; give 1 or {count}"
             )
-        return [self._number(label) for label in groups] * (count if len(groups) == 1 else 1)
+        numbers = self._numbers_of(groups)
+        return numbers if len(groups) == count else numbers.repeat(count)
+
+    def _joint_walk(self, ops: Mapping[str, Any]) -> tuple[PathSampler[Any], Uniforms]:
+        """For batches. Each op is the one that its tree was built with."""
+        own = {op.name: op for tree in self._tree_list for op in tree.ops}
+        sampler = PathSampler([tree.root for tree in self._tree_list], {**ops, **own})
+        return sampler, Uniforms(sampler.width)
 
     def _with_trees(self, trees: Mapping[Group, TreeT]) -> Self:
         forest = type(self)(trees, self._weights, shares=self._shares, grouper=self.grouper)
@@ -206,14 +222,15 @@ class ForestPolicy(Policy, Generic[TreeT]):
         forest.provenance = copy.deepcopy(self.provenance)
         return forest
 
-    def _number(self, group: Group) -> int:
-        if group not in self._numbers:
+    def _numbers_of(self, groups: list[Group]) -> NDArray[np.int64]:
+        try:
+            return np.fromiter(map(self._numbers.__getitem__, groups), np.int64, len(groups))
+        except KeyError as unknown:
             known = ", ".join(map(repr, list(self._trees)[:20]))
             raise ValueError(
-                f"the forest has no tree for the group {group!r}, only for {known}; "
+                f"the forest has no tree for the group {unknown}, only for {known}; "
                 "fit it with samples of that group, or name one whose tree suits them"
-            )
-        return self._numbers[group]
+            ) from None
 
     def _factors(self, numbers: Tensor) -> Tensor:
         weights = torch.tensor(list(self._weights.values()), dtype=torch.float64, device="cpu")

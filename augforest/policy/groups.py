@@ -53,7 +53,8 @@ def as_groups(labels: Any) -> list[Group]:
     """From one label, or any sequence, array or tensor of them."""
     values = labels.tolist() if hasattr(labels, "tolist") else labels
     many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
-    return [as_group(value) for value in (values if many else [values])]
+    values = list(values) if many else [values]
+    return values if set(map(type, values)) <= {int, str} else list(map(as_group, values))
 
 
 def groups_in(dataset: Any, groups: Any, rows: Sequence[int], name: str = "groups") -> list[Group]:

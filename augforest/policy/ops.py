@@ -56,6 +56,10 @@ class Op:
     def magnitudes(self) -> int:
         return self.axes if self.scale else 0
 
+    @property
+    def arity(self) -> int:
+        return self.magnitudes + self.uniforms
+
 
 @dataclass(frozen=True)
 class UserFunction(ABC):
@@ -65,7 +69,7 @@ class UserFunction(ABC):
     function: Callable[..., Any]
 
     @abstractmethod
-    def __call__(self, target: Any, /, *magnitude: Any) -> None: ...
+    def __call__(self, target: Any, /, *magnitude: Any) -> Any: ...
 
 
 def resolve(node: Node, ops: Mapping[str, Op], where: str = "tree") -> Node:

@@ -1,25 +1,29 @@
-"""Drawing paths through a tree: in plain Python for one sample, in NumPy for many.
-
-Both walks read the same tables and the same uniforms, so they draw the same paths.
-"""
+"""Drawing paths through trees, with one compiled walk for a sample and for a batch."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from augforest.jit.compiling import helper, kernel
+from augforest.jit.pointers import Pointer, after, pointer
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
 
 OpT = TypeVar("OpT", bound=Op)
+Floats: TypeAlias = NDArray[np.float64]
 
-_END, _START = 0, 1
-_NO_OP = -1
+NO_OP = -1
+# At each level a sample has a uniform for the branch, one for `any_of`, and those of the op. The
+# walk turns these into the op's number, the count of its arguments, and the arguments.
+OP, ARITY, ARGUMENTS = 0, 1, 2
+
+_END = -1
 
 
 class _Stop(NamedTuple):
-    """A place on the walk: the actions that it picks from, and the way on."""
+    """A place on the walk: the rows of the actions that it picks from, and the way on."""
 
     first_action: int = 0
     action_count: int = 1
@@ -32,10 +36,15 @@ class _Stop(NamedTuple):
 class _Action(NamedTuple):
     """An op whose magnitude is `low + span * u + jump * (u >= 0.5)` for a uniform `u`."""
 
-    op: int = _NO_OP
+    op: int = NO_OP
+    magnitudes: int = 0
+    arity: int = 0
     low: float = 0.0
     span: float = 0.0
     jump: float = 0.0
+
+
+_COLUMNS = len(_Stop._fields)
 
 
 class Group(NamedTuple, Generic[OpT]):
@@ -43,112 +52,123 @@ class Group(NamedTuple, Generic[OpT]):
 
     op: OpT
     rows: NDArray[np.intp]
-    arguments: list[NDArray[np.float64]]
+    arguments: Floats
 
 
 class PathSampler(Generic[OpT]):
-    """Turns `width` uniforms for each sample into that sample's ops and their arguments."""
+    """Turns `width` uniforms for each sample into that sample's ops and their arguments.
+
+    Attributes:
+        numbered: The ops that the trees use, by their position in `ops`.
+        table: The stops and actions, for `walk`. Row t is the start of tree t.
+    """
 
     def __init__(self, roots: Sequence[Node], ops: Mapping[str, OpT]) -> None:
         names = {node.op for root in roots for node in root.nodes()}
         self.ops = [ops[name] for name in sorted(names & set(ops))]
-        self._numbers = {op.name: number for number, op in enumerate(self.ops)}
-        self._arities = [(op.magnitudes, op.magnitudes + op.uniforms) for op in self.ops]
-        # Each level has a uniform for the branch, one for `any_of`, and those of the op.
-        self._stride = 2 + max((total for _, total in self._arities), default=0)
-        self.width = max(root.depth for root in roots) * self._stride
+        self._numbers = {op.name: list(ops).index(op.name) for op in self.ops}
+        self.numbered = {self._numbers[op.name]: op for op in self.ops}
+        self.depth = max(root.depth for root in roots)
+        self.stride = ARGUMENTS + max((op.arity for op in self.ops), default=0)
+        self.width = self.depth * self.stride
 
-        self._actions = [_Action()]
-        self._stops = [_Stop()] * (_START + len(roots))
-        for start, root in enumerate(roots, _START):
-            applied = self._add(root)
-            self._stops.append(self._stops[applied]._replace(first_action=0, action_count=1))
-            skipped = len(self._stops) - 1
-            self._stops[start] = _Stop(
-                left=applied, right=skipped, left_below=root.p, right_below=1.0
-            )
-        self._stop_table = np.array(self._stops, dtype=np.float64).T
-        self._action_table = np.array(self._actions, dtype=np.float64).T
-        # The walk for one sample is hot, and CPython unpacks plain tuples fastest.
-        kinds = [
-            (op, range(magnitudes), total)
-            for op, (magnitudes, total) in zip(self.ops, self._arities, strict=True)
+        rows: list[Any] = [*[_Stop()] * len(roots), _Action()]
+        for start, root in enumerate(roots):
+            applied = self._add(root, rows)
+            rows.append(rows[applied]._replace(first_action=len(roots), action_count=1))
+            rows[start] = _Stop(left=applied, right=len(rows) - 1, left_below=root.p, right_below=1)
+        self.table = np.array(rows, np.float64)
+
+    def one(self, uniforms: Floats) -> list[tuple[OpT, list[float]]]:
+        """The ops on one sample's path from the first root, each with its arguments.
+
+        Like `many`, it writes over `uniforms`.
+        """
+        _walk_each(self.table, uniforms, self.stride, FIRST_TREE)
+        (row,) = uniforms.tolist()
+        return [
+            (self.numbered[row[at]], row[at + ARGUMENTS : at + ARGUMENTS + int(row[at + ARITY])])
+            for at in range(0, self.width, self.stride)
+            if row[at] != NO_OP
         ]
-        self._stop_rows: list[Any] = [tuple(stop) for stop in self._stops]
-        self._action_rows: list[Any] = [
-            None if action.op == _NO_OP else (*kinds[action.op], *action[1:])
-            for action in self._actions
-        ]
-        self._levels = range(0, self.width, self._stride)
 
-    def one(self, uniforms: list[float]) -> list[tuple[OpT, list[float]]]:
-        """The ops on one sample's path from the first root, each with its arguments."""
-        path = []
-        stops, actions = self._stop_rows, self._action_rows
-        _, _, left, right, left_below, right_below = stops[_START]
-        for at in self._levels:
-            branch = uniforms[at]
-            if branch >= right_below:
-                break
-            stop = stops[left if branch < left_below else right]
-            first, count, left, right, left_below, right_below = stop
-            if action := actions[first if count == 1 else first + int(uniforms[at + 1] * count)]:
-                op, axes, total, low, span, jump = action
-                arguments = uniforms[at + 2 : at + 2 + total]
-                for axis in axes:
-                    u = arguments[axis]
-                    arguments[axis] = low + span * u + (jump if u >= 0.5 else 0.0)
-                path.append((op, arguments))
-        return path
-
-    def many(
-        self, uniforms: NDArray[np.float64], trees: NDArray[np.intp] | int = 0
-    ) -> list[list[Group[OpT]]]:
+    def many(self, uniforms: Floats, trees: Any = None) -> list[list[Group[OpT]]]:
         """For each level of the tree, the rows of `uniforms` grouped by the op that they get.
 
         `trees` has the number of each row's root.
         """
+        _walk_each(self.table, uniforms, self.stride, FIRST_TREE if trees is None else trees)
         levels = []
-        stops = self._stop_table[:, np.full(len(uniforms), _START) + trees]
-        for at in self._levels:
-            branch, choice, *draws = uniforms[:, at : at + self._stride].T
-            _, _, left, right, left_below, right_below = stops
-            entered = np.where(branch < left_below, left, right)
-            stops = self._stop_table[:, np.where(branch < right_below, entered, _END).astype(int)]
-            actions = stops[0].astype(int) + (choice * stops[1]).astype(int)
-            numbers, low, span, jump = self._action_table[:, actions]
-            sizes = [low + span * u + jump * (u >= 0.5) for u in draws]
-            groups = []
-            for number, (magnitudes, total) in enumerate(self._arities):
-                rows = np.flatnonzero(numbers == number)
-                if len(rows):
-                    columns = sizes[:magnitudes] + draws[magnitudes:total]
-                    groups.append(Group(self.ops[number], rows, [c[rows] for c in columns]))
+        for level in uniforms.reshape(-1, self.depth, self.stride).transpose(1, 2, 0):
+            present, groups = set(level[OP].tolist()), []
+            for number, op in self.numbered.items():
+                if number in present:
+                    (rows,) = (level[OP] == number).nonzero()
+                    groups.append(Group(op, rows, level[ARGUMENTS : ARGUMENTS + op.arity, rows]))
             levels.append(groups)
         return levels
 
-    def _add(self, node: Node) -> int:
+    def _add(self, node: Node, rows: list[Any]) -> int:
         options = node.choices or [node]
-        stop = _Stop(len(self._actions), len(options))
-        self._actions.extend(map(self._action, options))
+        stop = _Stop(len(rows), len(options))
+        rows.extend(map(self._action, options))
         match node.children:
             case (lone,):
-                stop = stop._replace(left=self._add(lone), left_below=lone.p, right_below=lone.p)
+                first = self._add(lone, rows)
+                stop = stop._replace(left=first, left_below=lone.p, right_below=lone.p)
             case (left, right):
-                stop = stop._replace(
-                    left=self._add(left), right=self._add(right), left_below=left.p, right_below=1.0
-                )
-        self._stops.append(stop)
-        return len(self._stops) - 1
+                first, second = self._add(left, rows), self._add(right, rows)
+                stop = stop._replace(left=first, right=second, left_below=left.p, right_below=1.0)
+        rows.append(stop)
+        return len(rows) - 1
 
     def _action(self, node: Node) -> _Action:
-        number = self._numbers.get(node.op, _NO_OP)
+        if node.op not in self._numbers:
+            return _Action()
+        op = self.numbered[self._numbers[node.op]]
+        action = _Action(self._numbers[node.op], op.magnitudes, op.arity)
         if node.magnitude is None:
-            return _Action(number)
+            return action
         if isinstance(node.magnitude, tuple):
             low, high = node.magnitude
-            return _Action(number, low, span=high - low)
-        scale = self.ops[number].scale
-        if scale and scale.symmetric:
-            return _Action(number, -node.magnitude, jump=2 * node.magnitude)
-        return _Action(number, node.magnitude)
+            return action._replace(low=low, span=high - low)
+        if op.scale and op.scale.symmetric:
+            return action._replace(low=-node.magnitude, jump=2 * node.magnitude)
+        return action._replace(low=node.magnitude)
+
+
+# One tree number stands for every sample's.
+FIRST_TREE = np.zeros(1, np.int64)
+
+
+@helper
+def walk(table: Pointer, tree: int, uniforms: Pointer, width: int, stride: int) -> None:
+    """Turn one sample's uniforms into its path, in place."""
+    place = tree
+    for at in range(0, width, stride):
+        level = after(uniforms, at)
+        branch, choice = level[0], level[1]
+        level[OP] = NO_OP
+        if place != _END:
+            _, _, left, right, left_below, right_below = _row(table, place)
+            place = int(left if branch < left_below else right if branch < right_below else _END)
+        if place != _END:
+            first, count, _, _, _, _ = _row(table, place)
+            op, magnitudes, arity, low, span, jump = _row(table, int(first) + int(choice * count))
+            level[OP], level[ARITY] = op, arity
+            for axis in range(ARGUMENTS, ARGUMENTS + int(magnitudes)):
+                level[axis] = low + span * level[axis] + (jump if level[axis] >= 0.5 else 0.0)
+
+
+@helper
+def _row(table: Pointer, number: int) -> tuple[float, float, float, float, float, float]:
+    row = after(table, number * _COLUMNS)
+    return row[0], row[1], row[2], row[3], row[4], row[5]
+
+
+@kernel("f8[:, ::1], f8[:, ::1], i8, i8[::1]")
+def _walk_each(table: Floats, uniforms: Floats, stride: int, trees: NDArray[np.int64]) -> None:
+    count, width = uniforms.shape
+    for row in range(count):
+        own = after(pointer(uniforms, np.float64), row * width)
+        walk(pointer(table, np.float64), trees[row % len(trees)], own, width, stride)

@@ -45,6 +45,11 @@ class TreePolicy(Policy, Generic[OpT]):
         return self._root
 
     @property
+    def ops(self) -> list[OpT]:
+        """The ops that the tree uses."""
+        return self._sampler.ops
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The transform's keyword arguments, as JSON values."""
         return {}

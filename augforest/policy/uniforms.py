@@ -9,6 +9,9 @@ import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
 
+from augforest.jit.compiling import kernel
+from augforest.jit.pointers import pointer
+
 _DISTRIBUTED = dist.is_available()
 
 
@@ -27,17 +30,20 @@ class Uniforms:
         # A spawned DataLoader worker is in no process group, so it carries its parent's rank.
         return type(self), (self._width, self._rank())
 
-    def one(self) -> list[float]:
-        """One sample's draws."""
+    def one(self) -> NDArray[np.float64]:
+        """A row of one sample's draws, which the next call writes over."""
         tensor, array = self._buffer.views
         tensor.uniform_()
-        rank = self._rank()
-        return (_for_rank(array, rank) if rank else array).tolist()
+        if rank := self._rank():
+            _set_apart(array, rank)
+        return array
 
     def many(self, count: int) -> NDArray[np.float64]:
         """The rows that `count` calls of `one` would give."""
         array = torch.rand(count, self._width, dtype=torch.float64, device="cpu").numpy()
-        return _for_rank(array, rank) if (rank := self._rank()) else array
+        if rank := self._rank():
+            _set_apart(array, rank)
+        return array
 
     def _rank(self) -> int:
         return dist.get_rank() if _DISTRIBUTED and dist.is_initialized() else self._parent_rank
@@ -47,11 +53,15 @@ class _Buffer(threading.local):
     """Refilling a tensor takes half the time of making one. Each thread has its own."""
 
     def __init__(self, width: int) -> None:
-        array = np.empty(width)
+        array = np.empty((1, width))
         with torch.inference_mode(False):
             self.views = torch.from_numpy(array), array
 
 
-def _for_rank(uniforms: NDArray[np.float64], rank: int) -> NDArray[np.float64]:
-    # The fraction of a large multiple is uniform again, and unrelated to the original.
-    return uniforms * (500_009 + 7_919 * rank) % 1
+@kernel("f8[:, ::1], i8")
+def _set_apart(uniforms: NDArray[np.float64], rank: int) -> None:
+    values = pointer(uniforms, np.float64)
+    for i in range(uniforms.size):
+        # The fraction of a large multiple is uniform again, and unrelated to the original.
+        multiple = values[i] * (500_009 + 7_919 * rank)
+        values[i] = multiple - np.floor(multiple)

@@ -1,6 +1,5 @@
 """Compiled loops over the graphs of a union.
 
 `ptr[g]:ptr[g + 1]` is the range of graph g's nodes or edges, and `ends` is a (2, edges) array. A
-loop skips each graph whose share is 0. Numba is used because a walk has no fast form in NumPy,
-and because on a small graph each NumPy call costs more than a whole loop.
+loop skips each graph whose share is 0.
 """

@@ -6,15 +6,9 @@ from which it takes its attributes.
 
 import numpy as np
 
-from augforest_graph.kernels.base import (
-    Floats,
-    Ints,
-    Mask,
-    kernel,
-    round_at_random,
-    scrambled,
-    uniform,
-)
+from augforest.jit.compiling import helper, kernel
+from augforest.jit.draws import round_at_random, scrambled, uniform
+from augforest_graph.kernels.base import Floats, Ints, Mask
 
 _EMPTY = -1
 
@@ -82,7 +76,7 @@ def thinned(
     return new_ptr, kept, rows[:count]
 
 
-@kernel("i8")
+@helper
 def _table(entries: int) -> Ints:
     """An open-addressed set of pairs, with room to spare for twice as many entries."""
     size = 16
@@ -91,7 +85,7 @@ def _table(entries: int) -> Ints:
     return np.full(size, _EMPTY)
 
 
-@kernel("i8[::1], i8")
+@helper
 def _slot(table: Ints, pair: int) -> int:
     """Where the pair is, or the empty slot where it belongs."""
     slot = scrambled(pair) & (len(table) - 1)
@@ -100,7 +94,7 @@ def _slot(table: Ints, pair: int) -> int:
     return slot
 
 
-@kernel("i8, i8")
+@helper
 def _pair(source: int, target: int) -> int:
     return source << 31 | target
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from augforest_graph.kernels.base import Floats, Ints, Mask, kernel, round_at_random, uniform
+from augforest.jit.compiling import kernel
+from augforest.jit.draws import round_at_random, uniform
+from augforest_graph.kernels.base import Floats, Ints, Mask
 
 
 @kernel("i8[::1], f8[::1], i8, i8")

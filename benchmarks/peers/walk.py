@@ -2,6 +2,8 @@
 
 import math
 import random
+from collections.abc import Callable
+from typing import NamedTuple
 
 from augforest_vision.ops import OPS
 
@@ -63,6 +65,49 @@ def per_sample(root, build):
         return image
 
     return run
+
+
+class Moves(NamedTuple):
+    """A peer's geometric functions for one kind of input, on squares of a known side."""
+
+    hflip: Callable
+    vflip: Callable
+    turn: Callable  # quarter turns, anticlockwise
+    shift: Callable  # pixels right and down
+    zoom: Callable  # top, left, height, width
+    rotate: Callable  # degrees, anticlockwise
+    shear: Callable  # two slopes
+
+
+def for_images(root, side, moves, others):
+    """`others` has the ops that move no pixel."""
+    hflip, vflip, turn, shift, zoom, rotate, shear = moves
+    geometric = {
+        "horizontal_flip": lambda x, draw: hflip(x),
+        "vertical_flip": lambda x, draw: vflip(x),
+        "rotate90": lambda x, draw: turn(x, 1 + int(3 * random.random())),
+        "translate": lambda x, draw: shift(x, round(draw() * side), round(draw() * side)),
+        "translate_x": lambda x, draw: shift(x, round(draw() * side), 0),
+        "translate_y": lambda x, draw: shift(x, 0, round(draw() * side)),
+        "random_resized_crop": lambda x, draw: zoom(x, *crop_box(side, draw())),
+        "rotate": lambda x, draw: rotate(x, draw()),
+        "shear_x": lambda x, draw: shear(x, draw(), 0),
+        "shear_y": lambda x, draw: shear(x, 0, draw()),
+    }
+    return per_sample(root, from_functions(geometric | others))
+
+
+def for_targets(root, side, image_moves, mask_moves, box_moves, others):
+    """The same for (image, mask, boxes)."""
+
+    def all_three(image, mask, boxes):
+        return lambda x, *sizes: (image(x[0], *sizes), mask(x[1], *sizes), boxes(x[2], *sizes))
+
+    def image_alone(function):
+        return lambda x, draw: (function(x[0], draw), x[1], x[2])
+
+    moves = map(all_three, image_moves, mask_moves, box_moves)
+    return for_images(root, side, moves, {op: image_alone(f) for op, f in others.items()})
 
 
 def crop_box(side, removed):

@@ -1,19 +1,17 @@
-"""albumentations, through its transform classes and through the functions beneath them.
+"""albumentations, through the functions beneath its transform classes.
 
 Where its quickest form of an op is not exactly ours (`equalize`), it gets the quickest.
 """
 
-import math
 import os
-import random
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Importing it goes online otherwise.
 
 import albucore
-import albumentations as A
 import cv2
 import numpy as np
 from albumentations.augmentations.blur import functional as blurring
+from albumentations.augmentations.crops import functional as crops
 from albumentations.augmentations.dropout import functional as dropout
 from albumentations.augmentations.geometric import functional as geometric
 from albumentations.augmentations.pixel import functional as pixel
@@ -24,26 +22,69 @@ SMOOTH = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
 CENTRE = np.array([[0, 0, 0], [0, 1, 0], [0, 0, 0]], np.float32)
 
 
-def functions(side):
-    rng = np.random.default_rng(0)
-    middle = (side - 1) / 2
+def _rotation(side, degrees):
+    return np.array([*cv2.getRotationMatrix2D(((side - 1) / 2,) * 2, degrees, 1), (0, 0, 1)])
+
+
+def _shearing(x, y):
+    return np.array([(1, -x, 0), (-y, 1, 0), (0, 0, 1)])
+
+
+def image_moves(side, interpolation, padding_mode):
+    flags = cv2.INTER_NEAREST if interpolation == "nearest" else cv2.INTER_LINEAR
+    border = cv2.BORDER_REFLECT if padding_mode == "symmetric" else cv2.BORDER_CONSTANT
 
     def warp(image, matrix):
-        matrix = np.array([*matrix, (0, 0, 1)])
-        return geometric.warp_affine(
-            image, matrix, cv2.INTER_LINEAR, 0, cv2.BORDER_CONSTANT, (side, side)
-        )
+        return geometric.warp_affine(image, matrix, flags, 0, border, (side, side))
 
-    def shift(image, right, down):
-        x, y = round(right * side), round(down * side)
+    def shift(image, x, y):
+        if max(abs(x), abs(y)) >= side:
+            return np.zeros_like(image)
         kept = image[max(-y, 0) : side - y, max(-x, 0) : side - x]
         margins = max(y, 0), max(-y, 0), max(x, 0), max(-x, 0)
-        return geometric.pad_with_params(kept, *margins, cv2.BORDER_CONSTANT, 0)
+        return geometric.pad_with_params(kept, *margins, border, 0)
 
-    def zoom(image, draw):
-        top, left, height, width = walk.crop_box(side, draw())
-        kept = image[top : top + height, left : left + width]
-        return geometric.resize(kept, (side, side), cv2.INTER_LINEAR)
+    def zoom(image, top, left, height, width):
+        return geometric.resize(image[top : top + height, left : left + width], (side, side), flags)
+
+    return walk.Moves(
+        albucore.hflip,
+        albucore.vflip,
+        geometric.rot90,
+        shift,
+        zoom,
+        lambda image, degrees: warp(image, _rotation(side, degrees)),
+        lambda image, x, y: warp(image, _shearing(x, y)),
+    )
+
+
+def box_moves(side):
+    """For boxes in shares of the side."""
+    size = side, side
+
+    def crop(boxes, top, left, height=side, width=side):
+        window = left, top, left + width, top + height
+        return crops.crop_bboxes_by_coords(boxes, window, size).clip(0, 1)
+
+    def warp(boxes, matrix):
+        moved = geometric.bboxes_affine(
+            boxes, matrix, "largest_box", size, cv2.BORDER_CONSTANT, size
+        )
+        return moved.clip(0, 1)
+
+    return walk.Moves(
+        geometric.bboxes_hflip,
+        geometric.bboxes_vflip,
+        geometric.bboxes_rot90,
+        lambda boxes, x, y: crop(boxes, -y, -x),
+        crop,
+        lambda boxes, degrees: warp(boxes, _rotation(side, degrees)),
+        lambda boxes, x, y: warp(boxes, _shearing(x, y)),
+    )
+
+
+def other_ops(side):
+    rng = np.random.default_rng(0)
 
     def sharpness(image, draw):
         change = draw()
@@ -60,7 +101,7 @@ def functions(side):
 
     def noise(image, draw):
         values = np.empty(image.shape, np.float32)
-        cv2.randn(values, (0, 0, 0), (255 * draw(),) * 3)
+        cv2.randn(values, (0, 0, 0), ((255 if image.itemsize == 1 else 1) * draw(),) * 3)
         return pixel.add_noise(image, values)
 
     def cutout(image, draw):
@@ -78,18 +119,6 @@ def functions(side):
 
     table = {
         "sobel": sobel,
-        "horizontal_flip": lambda image, draw: albucore.hflip(image),
-        "vertical_flip": lambda image, draw: albucore.vflip(image),
-        "rotate90": lambda image, draw: geometric.rot90(image, random.randint(1, 3)),
-        "translate": lambda image, draw: shift(image, draw(), draw()),
-        "translate_x": lambda image, draw: shift(image, draw(), 0),
-        "translate_y": lambda image, draw: shift(image, 0, draw()),
-        "random_resized_crop": zoom,
-        "rotate": lambda image, draw: warp(
-            image, cv2.getRotationMatrix2D((middle, middle), draw(), 1)
-        ),
-        "shear_x": lambda image, draw: warp(image, ((1, -draw(), 0), (0, 1, 0))),
-        "shear_y": lambda image, draw: warp(image, ((1, 0, 0), (-draw(), 1, 0))),
         "brightness": lambda image, draw: pixel.adjust_brightness_torchvision(image, 1 + draw()),
         "contrast": lambda image, draw: pixel.adjust_contrast_torchvision(image, 1 + draw()),
         "color": lambda image, draw: pixel.adjust_saturation_torchvision(image, 1 + draw()),
@@ -108,68 +137,13 @@ def functions(side):
     return table | {"color_distortion": walk.color_distortion(table)}
 
 
-def transform_for(op, low, high, side):
-    """The quickest transform class that does this op, or `None`."""
-    span, still = (low, high), (0.0, 0.0)
-    degrees = tuple(math.degrees(math.atan(slope)) for slope in span)
-    factors = (1 + low, 1 + high)
-
-    def jitter(brightness=(1, 1), contrast=(1, 1), saturation=(1, 1), hue=still):
-        return A.ColorJitter(brightness, contrast, saturation, hue, p=1)
-
-    def shift(x, y):
-        if low == -high and x == y:
-            return A.RandomCrop(side, side, p=1), round(high * side)
-        return A.Affine(translate_percent={"x": x, "y": y}, p=1)
-
-    makers = {
-        "horizontal_flip": lambda: A.HorizontalFlip(p=1),
-        "vertical_flip": lambda: A.VerticalFlip(p=1),
-        "rotate90": lambda: A.RandomRotate90(p=1),
-        "translate": lambda: shift(span, span),
-        "translate_x": lambda: shift(span, still),
-        "translate_y": lambda: shift(still, span),
-        "random_resized_crop": lambda: A.RandomResizedCrop((side, side), (1 - high, 1 - low)),
-        "rotate": lambda: A.Rotate(span, p=1),
-        "shear_x": lambda: A.Affine(shear={"x": degrees, "y": still}, p=1),
-        "shear_y": lambda: A.Affine(shear={"x": still, "y": degrees}, p=1),
-        # Its "contrast" is a plain gain, which is PIL's brightness.
-        "brightness": lambda: A.RandomBrightnessContrast(still, span, p=1),
-        "contrast": lambda: jitter(contrast=factors),
-        "color": lambda: jitter(saturation=factors),
-        "hue": lambda: jitter(hue=span),
-        "color_distortion": lambda: jitter(
-            *[(1 - 0.8 * high, 1 + 0.8 * high)] * 3, (-0.2 * high, 0.2 * high)
-        ),
-        "grayscale": lambda: A.ToGray(p=1),
-        "autocontrast": lambda: A.AutoContrast(method="pil", p=1),
-        "equalize": lambda: A.Equalize(p=1),
-        "invert": lambda: A.InvertImg(p=1),
-        "solarize": lambda: A.Solarize(span, p=1),
-        "posterize": lambda: A.Posterize((min(round(low), 7), min(round(high), 7)), p=1),
-        "gaussian_blur": lambda: A.GaussianBlur(0, (max(low, 1e-3), high), p=1),
-        "gaussian_noise": lambda: A.GaussNoise(span, p=1),
-        "cutout": lambda: A.CoarseDropout((1, 1), span, span, p=1),
-    }
-    return makers[op]() if op in makers else None
+def for_images(policy, side):
+    settings = policy.settings
+    moves = image_moves(side, settings["interpolation"], settings["padding_mode"])
+    return walk.for_images(policy.root, side, moves, other_ops(side))
 
 
-def with_functions(root, side):
-    return walk.per_sample(root, walk.from_functions(functions(side)))
-
-
-def with_transforms(root, side):
-    """Each transform is called directly, which is quicker than through `A.Compose`."""
-    from_function = walk.from_functions(functions(side))
-
-    def build(op, low, high):
-        transform = transform_for(op, low, high, side)
-        if transform is None:  # It has no class for PIL's sharpness, or for Sobel.
-            return from_function(op, low, high)
-        if isinstance(transform, tuple):
-            crop, margin = transform
-            pad = A.Pad(margin, p=1)
-            return lambda image: crop(**pad(image=image))["image"]
-        return lambda image: transform(image=image)["image"]
-
-    return walk.per_sample(root, build)
+def for_targets(policy, side):
+    image = image_moves(side, policy.settings["interpolation"], "constant")
+    mask = image_moves(side, "nearest", "constant")
+    return walk.for_targets(policy.root, side, image, mask, box_moves(side), other_ops(side))

@@ -15,15 +15,15 @@ def _on(images, values):
     return torch.as_tensor(values, dtype=torch.float32).to(images.device, non_blocking=True)
 
 
-def _warp(images, a=1.0, b=0.0, x=0.0, c=0.0, d=1.0, y=0.0):
+def _warp(images, style, a=1.0, b=0.0, x=0.0, c=0.0, d=1.0, y=0.0):
     entries = [np.broadcast_to(entry, len(images)) for entry in (a, b, x, c, d, y)]
     matrices = _on(images, np.stack(entries, 1).reshape(-1, 2, 3))
-    return K.geometry.warp_affine(images, matrices, images.shape[2:])
+    return K.geometry.warp_affine(images, matrices, images.shape[2:], *style, align_corners=False)
 
 
-def _shift(images, right, down):
+def _shift(images, style, right, down):
     side = images.shape[-1]
-    return _warp(images, x=np.rint(right * side), y=np.rint(down * side))
+    return _warp(images, style, x=np.rint(right * side), y=np.rint(down * side))
 
 
 def _quarter_turns(images, draw):
@@ -34,13 +34,13 @@ def _quarter_turns(images, draw):
     return images
 
 
-def _zoom(images, draw):
+def _zoom(images, style, draw):
     side = images.shape[-1]
     area = 1 - draw()
     stretch = np.minimum(4 / 3, 1 / area) ** rng.uniform(-1, 1, len(images))
     width, height = np.sqrt(area * stretch), np.sqrt(area / stretch)
     left, top = (rng.random(len(images)) * (1 - share) * side for share in (width, height))
-    return _warp(images, a=1 / width, x=-left / width, d=1 / height, y=-top / height)
+    return _warp(images, style, a=1 / width, x=-left / width, d=1 / height, y=-top / height)
 
 
 def _posterize(images, draw):
@@ -80,17 +80,23 @@ def _by_factor(function):
     return lambda images, draw: function(images, _on(images, 1 + draw()))
 
 
+def _warps(style):
+    """`style` is kornia's interpolation and padding mode."""
+    return {
+        "translate": lambda images, draw: _shift(images, style, draw(), draw()),
+        "translate_x": lambda images, draw: _shift(images, style, draw(), 0),
+        "translate_y": lambda images, draw: _shift(images, style, 0, draw()),
+        "random_resized_crop": lambda images, draw: _zoom(images, style, draw),
+        "rotate": lambda images, draw: K.geometry.rotate(images, _on(images, draw()), None, *style),
+        "shear_x": lambda images, draw: _warp(images, style, b=-draw()),
+        "shear_y": lambda images, draw: _warp(images, style, c=-draw()),
+    }
+
+
 FUNCTIONS = {
     "horizontal_flip": lambda images, draw: K.geometry.hflip(images),
     "vertical_flip": lambda images, draw: K.geometry.vflip(images),
     "rotate90": _quarter_turns,
-    "translate": lambda images, draw: _shift(images, draw(), draw()),
-    "translate_x": lambda images, draw: _shift(images, draw(), 0),
-    "translate_y": lambda images, draw: _shift(images, 0, draw()),
-    "random_resized_crop": _zoom,
-    "rotate": lambda images, draw: K.geometry.rotate(images, _on(images, draw())),
-    "shear_x": lambda images, draw: _warp(images, b=-draw()),
-    "shear_y": lambda images, draw: _warp(images, c=-draw()),
     "brightness": _by_factor(K.enhance.adjust_brightness_accumulative),
     "contrast": _by_factor(K.enhance.adjust_contrast_with_mean_subtraction),
     "color": _by_factor(K.enhance.adjust_saturation_with_gray_subtraction),
@@ -120,15 +126,22 @@ def _apply_to(images, rows, function):
         images.index_copy_(0, index, function(images.index_select(0, index)))
 
 
-def on_batches(root):
+def on_batches(policy):
     """Images that meet the same op at one depth share a call, whichever branch they are on."""
+    root, mirrored = policy.root, policy.settings["padding_mode"] == "symmetric"
+    style = policy.settings["interpolation"], "reflection" if mirrored else "zeros"
+    functions = FUNCTIONS | _warps(style)
 
     def run(images):
-        images = images.clone()
+        if images.dtype is torch.uint8:
+            return (in_place(images / 255) * 255).round_().byte()
+        return in_place(images.clone())
+
+    def in_place(images):
         everyone = np.arange(len(images))
         applied, arrived = [(root, everyone[rng.random(len(images)) < root.p])], [(root, everyone)]
         while arrived:
-            _apply_level(images, applied)
+            _apply_level(images, applied, functions)
             applied = arrived = [entry for node, rows in arrived for entry in _branch(node, rows)]
         return images
 
@@ -140,7 +153,7 @@ def _branch(node, rows):
     return zip(node.children, (rows[first], rows[~first]), strict=False)
 
 
-def _apply_level(images, applied):
+def _apply_level(images, applied, functions):
     calls = {}
     for node, rows in applied:
         options = node.choices or [node]
@@ -155,4 +168,4 @@ def _apply_level(images, applied):
         def draw(spans=spans, count=len(rows)):  # noqa: B008
             return rng.uniform(*np.array(spans)[rng.integers(len(spans), size=count)].T)
 
-        _apply_to(images, rows, lambda chosen, op=op, draw=draw: FUNCTIONS[op](chosen, draw))
+        _apply_to(images, rows, lambda chosen, op=op, draw=draw: functions[op](chosen, draw))

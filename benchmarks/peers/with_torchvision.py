@@ -1,36 +1,67 @@
-"""torchvision, through its transform classes and through the functions beneath them."""
+"""torchvision, through the functions beneath its transform classes."""
 
 import math
-import random
 
 import torch
 import torchvision.transforms.v2.functional as F
 from PIL import Image, ImageFilter
-from torchvision.transforms import v2
+from torchvision.tv_tensors import BoundingBoxFormat
 
 from benchmarks.peers import walk
 
-BILINEAR = F.InterpolationMode.BILINEAR
+XYXY = BoundingBoxFormat.XYXY
 ACROSS = torch.tensor([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]) / 4
 SOBEL = torch.stack([ACROSS, ACROSS.T])[:, None]
 
 
-def functions(side, pil):
-    def shift(image, right, down):
+def _angles(*slopes):
+    return [math.degrees(math.atan(slope)) for slope in slopes]
+
+
+def image_moves(side, pil, interpolation, padding_mode):
+    """It can mirror only at a shift, and the learned trees that are timed need no more."""
+    mode = F.InterpolationMode(interpolation)
+
+    def shift(image, x, y):
+        if padding_mode == "symmetric":
+            image = F.pad(image, [max(x, 0), max(y, 0), max(-x, 0), max(-y, 0)], None, "symmetric")
+            x, y = min(x, 0), min(y, 0)
         # Cropping past the border pads with black, faster than an affine warp.
-        return F.crop(image, -round(down * side), -round(right * side), side, side)
+        return F.crop(image, -y, -x, side, side)
 
-    def shear(image, x, y):
-        angles = [math.degrees(math.atan(x)), math.degrees(math.atan(y))]
-        return F.affine(image, 0.0, [0, 0], 1.0, angles, BILINEAR, center=[0, 0])
+    return walk.Moves(
+        F.horizontal_flip,
+        F.vertical_flip,
+        lambda image, turns: F.rotate(image, 90 * turns) if pil else image.rot90(turns, (1, 2)),
+        shift,
+        lambda image, *box: F.resized_crop(image, *box, [side, side], mode, antialias=pil),
+        lambda image, degrees: F.rotate(image, degrees, mode),
+        lambda image, x, y: F.affine(image, 0.0, [0, 0], 1.0, _angles(x, y), mode, center=[0, 0]),
+    )
 
-    def quarter_turns(image, draw):
-        turns = random.randint(1, 3)
-        return F.rotate(image, 90 * turns) if pil else torch.rot90(image, turns, (1, 2))
 
-    def zoom(image, draw):
-        box = walk.crop_box(side, draw())
-        return F.resized_crop(image, *box, [side, side], BILINEAR, antialias=pil)
+def box_moves(side):
+    size = side, side
+
+    def rotate(boxes, degrees):
+        return F.rotate_bounding_boxes(boxes, XYXY, size, degrees)[0]
+
+    return walk.Moves(
+        lambda boxes: F.horizontal_flip_bounding_boxes(boxes, XYXY, size),
+        lambda boxes: F.vertical_flip_bounding_boxes(boxes, XYXY, size),
+        lambda boxes, turns: rotate(boxes, 90 * turns),
+        lambda boxes, x, y: F.crop_bounding_boxes(boxes, XYXY, -y, -x, *size)[0],
+        lambda boxes, *box: F.resized_crop_bounding_boxes(boxes, XYXY, *box, size)[0],
+        rotate,
+        lambda boxes, x, y: F.affine_bounding_boxes(
+            boxes, XYXY, size, 0.0, [0, 0], 1.0, _angles(x, y), [0, 0]
+        ),
+    )
+
+
+def other_ops(side, pil):
+    def white(image):
+        return 255 if pil or image.dtype is torch.uint8 else 1
 
     def cutout(image, draw):
         top, left, height, width = walk.square_box(side, draw())
@@ -54,21 +85,11 @@ def functions(side, pil):
         pixels = (F.pil_to_tensor(image) if pil else image).float()
         padded = torch.nn.functional.pad(pixels[:, None], (1, 1, 1, 1), mode="replicate")
         edges = torch.hypot(*torch.conv2d(padded, SOBEL).unbind(1))
-        mixed = pixels.lerp(edges, draw()).clamp_(0, 255).byte()
-        return Image.fromarray(mixed.permute(1, 2, 0).numpy()) if pil else mixed
+        mixed = pixels.lerp(edges, draw()).clamp_(0, white(image))
+        return Image.fromarray(mixed.byte().permute(1, 2, 0).numpy()) if pil else mixed.to(image)
 
     table = {
         "sobel": sobel,
-        "horizontal_flip": lambda image, draw: F.horizontal_flip(image),
-        "vertical_flip": lambda image, draw: F.vertical_flip(image),
-        "rotate90": quarter_turns,
-        "translate": lambda image, draw: shift(image, draw(), draw()),
-        "translate_x": lambda image, draw: shift(image, draw(), 0),
-        "translate_y": lambda image, draw: shift(image, 0, draw()),
-        "random_resized_crop": zoom,
-        "rotate": lambda image, draw: F.rotate(image, draw(), BILINEAR),
-        "shear_x": lambda image, draw: shear(image, draw(), 0),
-        "shear_y": lambda image, draw: shear(image, 0, draw()),
         "brightness": lambda image, draw: F.adjust_brightness(image, 1 + draw()),
         "contrast": lambda image, draw: F.adjust_contrast(image, 1 + draw()),
         "color": lambda image, draw: F.adjust_saturation(image, 1 + draw()),
@@ -78,7 +99,7 @@ def functions(side, pil):
         "autocontrast": lambda image, draw: F.autocontrast(image),
         "equalize": lambda image, draw: F.equalize(image),
         "invert": lambda image, draw: F.invert(image),
-        "solarize": lambda image, draw: F.solarize(image, draw() * 255),
+        "solarize": lambda image, draw: F.solarize(image, draw() * white(image)),
         "posterize": lambda image, draw: F.posterize(image, round(draw())),
         "gaussian_blur": blur,
         "gaussian_noise": noise,
@@ -87,45 +108,13 @@ def functions(side, pil):
     return table | {"color_distortion": walk.color_distortion(table)}
 
 
-def transform_for(op, low, high, side):
-    """The quickest transform class that does this op, or `None`."""
-    span, factors = (low, high), (1 + low, 1 + high)
-    angles = [math.degrees(math.atan(slope)) for slope in span]
-    margin = round(high * side)
-    makers = {
-        "horizontal_flip": lambda: v2.RandomHorizontalFlip(1),
-        "vertical_flip": lambda: v2.RandomVerticalFlip(1),
-        "random_resized_crop": lambda: v2.RandomResizedCrop(side, (1 - high, 1 - low)),
-        "rotate": lambda: v2.RandomRotation(span, BILINEAR),
-        "shear_x": lambda: v2.RandomAffine(0, None, None, angles, BILINEAR, center=[0, 0]),
-        "shear_y": lambda: v2.RandomAffine(0, None, None, [0, 0, *angles], BILINEAR, center=[0, 0]),
-        "brightness": lambda: v2.ColorJitter(brightness=factors),
-        "contrast": lambda: v2.ColorJitter(contrast=factors),
-        "color": lambda: v2.ColorJitter(saturation=factors),
-        "hue": lambda: v2.ColorJitter(hue=span),
-        "color_distortion": lambda: v2.ColorJitter(*[0.8 * high] * 3, 0.2 * high),
-        "grayscale": lambda: v2.Grayscale(3),
-        "autocontrast": lambda: v2.RandomAutocontrast(1),
-        "equalize": lambda: v2.RandomEqualize(1),
-        "invert": lambda: v2.RandomInvert(1),
-        "gaussian_blur": lambda: v2.GaussianBlur(walk.kernel_size(high), (max(low, 1e-3), high)),
-    }
-    if low == -high:
-        makers["translate"] = lambda: v2.RandomCrop(side, margin)
-        makers["translate_x"] = lambda: v2.RandomCrop(side, (margin, 0))
-        makers["translate_y"] = lambda: v2.RandomCrop(side, (0, margin))
-    if low == high:
-        makers["sharpness"] = lambda: v2.RandomAdjustSharpness(1 + high, 1)
-        makers["solarize"] = lambda: v2.RandomSolarize(255 * high, 1)
-        makers["posterize"] = lambda: v2.RandomPosterize(round(high), 1)
-    return makers[op]() if op in makers else None
+def for_images(policy, side, pil):
+    settings = policy.settings
+    moves = image_moves(side, pil, settings["interpolation"], settings["padding_mode"])
+    return walk.for_images(policy.root, side, moves, other_ops(side, pil))
 
 
-def with_functions(root, side, pil):
-    return walk.per_sample(root, walk.from_functions(functions(side, pil)))
-
-
-def with_transforms(root, side, pil):
-    """An op that no class can express runs as a function, which only helps the peer."""
-    from_function = walk.from_functions(functions(side, pil))
-    return walk.per_sample(root, lambda *op: transform_for(*op, side) or from_function(*op))
+def for_targets(policy, side, pil):
+    image = image_moves(side, pil, policy.settings["interpolation"], "constant")
+    mask = image_moves(side, False, "nearest", "constant")
+    return walk.for_targets(policy.root, side, image, mask, box_moves(side), other_ops(side, pil))

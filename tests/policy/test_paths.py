@@ -15,7 +15,7 @@ from tests.helpers import path_probabilities, trees
 def draw(root, count):
     sampler = PathSampler([resolve(root, OPS)], OPS)
     uniforms = np.random.default_rng(0).random((count, sampler.width))
-    return sampler, uniforms, [sampler.one(row) for row in uniforms.tolist()]
+    return sampler, uniforms, [sampler.one(row[None]) for row in uniforms.copy()]
 
 
 @given(trees())

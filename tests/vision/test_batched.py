@@ -23,7 +23,7 @@ def test_back_ends_agree_image_by_image(back_end, root, channels, whole):
     before = batch.clone()
     policy = TreeTransform(root, fill=(0.2, 0.4, 0.6))
     results = []
-    for name in ("opencv", back_end):
+    for name in ("compiled", back_end):
         torch.manual_seed(0)
         results.append(run(policy, batch, name))
     assert levels_apart(*results).mean((1, 2, 3)).max() < 1
@@ -37,7 +37,7 @@ def test_tables_and_moves_on_mixed_paths_agree_exactly(back_end):
     policy = TreeTransform(sequence(step, step, step, step))
     batch = torch.randint(200, (200, 3, 24, 24), dtype=torch.uint8)
     results = []
-    for name in ("opencv", back_end):
+    for name in ("compiled", back_end):
         torch.manual_seed(0)
         results.append(run(policy, batch, name))
     assert torch.equal(*results)

@@ -2,7 +2,6 @@
 
 import math
 
-import cv2
 import numpy as np
 import pytest
 import torch
@@ -79,8 +78,6 @@ DRAWN = {
     "sample_pairing",
 }
 assert set(BUILT_IN) == set(REFERENCES) | DRAWN, "every op needs a test in this file"
-# OpenCV 4 resamples on a grid of 1/32 pixel.
-WARP_SLACK = 4 if cv2.__version__.startswith("4.") else 0
 
 
 @pytest.mark.parametrize("as_float", [False, True], ids=["uint8", "float"])
@@ -88,7 +85,6 @@ WARP_SLACK = 4 if cv2.__version__.startswith("4.") else 0
 @pytest.mark.parametrize("op", REFERENCES)
 def test_op_matches_its_reference(op, channels, as_float, back_end):
     reference, magnitudes, most = REFERENCES[op]
-    most += WARP_SLACK if back_end == "opencv" and OPS[op].family == "tilt" else 0
     batch = torch.stack([photo(), photo(name="china.jpg") // 2 + 30])[:, :channels]
     for magnitude in magnitudes:
         policy = TreeTransform(exactly(op, magnitude))
@@ -134,6 +130,11 @@ def test_symmetric_padding_of_a_rotation_matches_scipy(back_end):
     assert levels_apart(result, torch.from_numpy(expected) / 255).max() <= 2
 
 
+def fix_draws(policy, draws, monkeypatch):
+    for method in ("one", "many"):
+        monkeypatch.setattr(policy._uniforms, method, lambda *count: np.array([draws], float))
+
+
 def copies(image, count=40):
     return image.repeat(count, 1, 1, 1)
 
@@ -174,7 +175,7 @@ def test_random_resized_crop_zooms_in_on_the_stated_area(back_end):
 
 def test_random_resized_crop_matches_torchvision_on_a_whole_pixel_box(back_end, monkeypatch):
     policy = TreeTransform(Node("random_resized_crop", 0.75))
-    monkeypatch.setattr(policy._uniforms, "many", lambda count: np.full((1, 6), 0.5))
+    fix_draws(policy, [0.5] * 6, monkeypatch)
     expected = F.resized_crop(photo(), 10, 14, 20, 28, [40, 56], BILINEAR)
     apart = levels_apart(run(policy, photo()[None], back_end)[0], expected)
     assert apart[:, 1:-1, 1:-1].max() <= 1  # At the rim we read on, past the box.
@@ -183,7 +184,7 @@ def test_random_resized_crop_matches_torchvision_on_a_whole_pixel_box(back_end, 
 def test_color_distortion_is_torchvisions_four_jitters(back_end, monkeypatch):
     policy = TreeTransform(Node("color_distortion", 0.5))
     draws = [0, 0, 0, 0.25, 1, 0.75, 0]  # branch, choice, strength, then the four jitters
-    monkeypatch.setattr(policy._uniforms, "many", lambda count: np.array([draws], float))
+    fix_draws(policy, draws, monkeypatch)
     image = photo() / 255
     expected = F.adjust_saturation(F.adjust_contrast(F.adjust_brightness(image, 0.8), 1.4), 1.2)
     result = run(policy, image[None], back_end)[0]
@@ -233,7 +234,7 @@ def test_neighbouring_warps_are_resampled_once(back_end):
     assert levels_apart(result(there, Node("identity"), back), photo()).max() == 0
     # Anything else between them ends the run, so the corners are lost.
     twice = F.rotate(F.invert(F.rotate(photo(), 30, BILINEAR)), -30, BILINEAR)
-    assert levels_apart(result(there, Node("invert"), back), twice).max() <= 2 + 2 * WARP_SLACK
+    assert levels_apart(result(there, Node("invert"), back), twice).max() <= 2
 
 
 @given(

@@ -24,7 +24,7 @@ def two_epochs(loader, seed):
 @pytest.mark.parametrize("workers", [0, 2])
 def test_loader_streams_differ_and_repeat(workers):
     policy = TreeTransform(TREE)
-    policy(photo(500, 500))  # OpenCV's threads are running when the workers fork.
+    policy(photo(500, 500).repeat(4, 1, 1, 1))  # Threads have run when the workers fork.
     loader = DataLoader(Transformed([(photo(300, 300), 0)] * 4, policy), 2, num_workers=workers)
     images = two_epochs(loader, seed=1)
     assert len({image.numpy().tobytes() for image in images}) == 8
@@ -43,7 +43,7 @@ def test_spawned_persistent_workers_differ_by_worker_and_epoch():
 def test_ranks_that_share_a_seed_draw_unrelated_uniforms(monkeypatch):
     def draws(source):
         torch.manual_seed(0)
-        return source.one()
+        return source.one()[0].copy()
 
     source, streams, shipped = Uniforms(5000), [], []
     for rank in range(3):

@@ -12,11 +12,11 @@ from torchvision.tv_tensors import BoundingBoxes, BoundingBoxFormat, KeyPoints, 
 
 from augforest import Node, sequence
 from augforest_vision import ColourOrGrey, ForestTransform, TreeTransform, register_op
-from augforest_vision.ops import GEOMETRIC_FAMILIES, OPS
+from augforest_vision.ops import OPS
 from tests.helpers import needs_cuda, photo, trees
 
 SIZE = 40, 56
-WARPS = [name for name, op in OPS.items() if op.family in GEOMETRIC_FAMILIES]
+WARPS = [name for name, op in OPS.items() if op.family in ("flip", "shift", "tilt")]
 # Brightness by 0 changes no pixel, but ends a resampling.
 STEPS = [*(Node(name, OPS[name].trials[-1]) for name in WARPS), *[Node("brightness", 0)] * 3]
 PATHS = st.lists(st.sampled_from(STEPS), min_size=1, max_size=4).map(lambda ops: sequence(*ops))
@@ -69,7 +69,7 @@ def test_a_mask_is_moved_as_its_image_is(root, padding_mode, seed):
     policy = TreeTransform(root, interpolation="nearest", padding_mode=padding_mode)
     image = F.resize(torch.randint(1, 256, (1, 5, 7), dtype=torch.uint8), SIZE, 0)
     image, mask = policy(image, Mask(image[0].long()))
-    assert (image[0] != mask).double().mean() < 0.01  # ties, which OpenCV rounds its own way
+    assert torch.equal(image[0].long(), mask)
 
 
 @given(PATHS, st.integers(0, 999))

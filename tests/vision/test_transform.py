@@ -21,8 +21,8 @@ INVERT = TreeTransform(Node("invert"))
 
 
 def rounding(op):
-    """A level for each time that an op rounds."""
-    return 4 if op == "color_distortion" else 1
+    """In levels. `color_distortion` rounds four times, and scales up its earlier errors."""
+    return 8 if op == "color_distortion" else 1
 
 
 def seeded(policy, sample, seed=0):
@@ -111,7 +111,9 @@ def test_every_op_works_on_arrays_that_opencv_could_take_for_scalars(op, shape):
 def test_uint8_and_float_agree_to_rounding(op):
     policy = TreeTransform(Node(op))
     batch = torch.stack([photo(), photo(name="china.jpg")])
-    assert levels_apart(seeded(policy, batch), seeded(policy, batch / 255)).max() <= rounding(op)
+    apart = levels_apart(seeded(policy, batch), seeded(policy, batch / 255))
+    assert apart.max() <= rounding(op)
+    assert apart.mean() < 0.6
 
 
 @given(trees(tuple(op for op in BUILT_IN if op != "sample_pairing")))

@@ -1,0 +1,68 @@
+"""Compiling functions with Numba, and keeping the result on disk."""
+
+import sys
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import intrinsic, register_jitable
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(*argument_types: str, **options: Any) -> Callable[[_Function], _Function]:
+    """A function that Python calls. It is loaded on import, so that forked workers inherit it."""
+
+    def compiled(function: _Function) -> Any:
+        # Numba would not notice that a helper in another file has changed.
+        packages = {"augforest", function.__module__.partition(".")[0]}
+        function.__qualname__ += f"_{sum(map(_checksum, packages)):x}"
+        signatures = [f"({own},)" for own in argument_types]
+        try:
+            return numba.njit(signatures, cache=True, **_OPTIONS, **options)(function)
+        except RuntimeError:  # No folder is writable.
+            return numba.njit(signatures, **_OPTIONS, **options)(function)
+
+    return compiled
+
+
+def helper(function: _Function) -> _Function:
+    """A function that kernels call. For Python it stays as it is."""
+    return register_jitable(**_OPTIONS)(function)
+
+
+def loop(function: _Function) -> _Function:
+    """A helper that may fuse a multiplication and an addition."""
+    return register_jitable(fastmath={"contract"}, **_OPTIONS)(function)
+
+
+def inlined(function: _Function) -> _Function:
+    """A loop that is copied into each caller, and so specialised for constant arguments."""
+    return register_jitable(fastmath={"contract"}, forceinline=True, **_OPTIONS)(function)
+
+
+def spliced(function: _Function) -> _Function:
+    """For a function that only calls large helpers. Each level of calls compiles those again."""
+    return cast(_Function, numba.njit(inline="always")(function))
+
+
+def reduction(function: _Function) -> _Function:
+    """A loop over finite numbers that may take them in any order."""
+    return register_jitable(fastmath=True, **_OPTIONS)(function)
+
+
+def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
+    """What Numba has no word for. `function` takes a context and the types, and writes LLVM IR."""
+    return intrinsic(function)
+
+
+@cache
+def _checksum(package: str) -> int:
+    """Of the package's files that hold compiled code."""
+    sources = map(Path.read_bytes, Path(sys.modules[package].__path__[0]).rglob("*.py"))
+    return sum(zlib.crc32(text) for text in sources if b"augforest.jit" in text or b"numba" in text)

@@ -1,0 +1,76 @@
+"""Nearest-neighbour warps, which copy pixels of any type."""
+
+import numpy as np
+
+from augforest.jit.compiling import helper, inlined
+from augforest.jit.pointers import Pointer, after, copy_items, pointer
+from augforest_vision.cpu.bands import Raster, between, f32, planes_in, rows_in_a_band, span_of
+from augforest_vision.cpu.bilinear import locate
+from augforest_vision.steps import MIRRORED, affine_of
+
+
+@helper
+def pick_nearest(
+    step: Pointer, raster: Raster, source: Pointer, target: Pointer, blank: Pointer, room: Pointer
+) -> None:
+    """`blank` is a row of the image in the fill colour, and `room` has three planes of a band."""
+    height, width, unit = raster.height, raster.width, raster.step * raster.depth
+    rows, span, pitch = rows_in_a_band(raster), span_of(raster), width * unit
+    xs, ys, places = room, after(room, span), pointer(after(room, 2 * span), np.uint32)
+    a, _, _, c, _, _ = affine_of(step)
+    slides = a == 1 and c == 0 and not step[MIRRORED]
+    outside = pointer(xs, np.int32)
+    for top in range(0, height, rows):
+        count = min(rows, height - top) * width
+        locate(step, raster, top, count, xs, ys)
+        for i in range(count):
+            x, y = np.rint(xs[i]), np.rint(ys[i])
+            inner_x, inner_y = (
+                between(x, f32(0), f32(width - 1)),
+                between(y, f32(0), f32(height - 1)),
+            )
+            places[i] = np.int32(inner_y) * np.int32(width) + np.int32(inner_x)
+            outside[i] = (x != inner_x) | (y != inner_y)
+        for row in range(count // width):
+            # A row crosses the source in a straight line, so only its ends can miss.
+            own, left, right = after(places, row * width), 0, width
+            while left < right and outside[row * width + left]:
+                left += 1
+            while left < right and outside[row * width + right - 1]:
+                right -= 1
+            in_order = slides and left < right and own[right - 1] - own[left] == right - 1 - left
+            for plane in range(planes_in(raster)):
+                image, fill = after(source, plane * height * pitch), after(blank, plane * pitch)
+                result = after(target, (plane * height + top + row) * pitch)
+                if left:
+                    copy_items(result, fill, left * unit)
+                if right < width:
+                    copy_items(after(result, right * unit), fill, (width - right) * unit)
+                result, run = after(result, left * unit), right - left
+                if in_order:
+                    copy_items(result, after(image, own[left] * unit), run * unit)
+                else:
+                    _pick_any(result, image, after(own, left), run, unit)
+
+
+@inlined
+def _pick_any(target: Pointer, source: Pointer, places: Pointer, count: int, unit: int) -> None:
+    # Constant sizes let the compiler copy a pixel in one or two moves.
+    if unit == 1:
+        _pick(target, source, places, count, 1)
+    elif unit == 3:
+        _pick(target, source, places, count, 3)
+    elif unit == 4:
+        _pick(target, source, places, count, 4)
+    elif unit == 8:
+        _pick(target, source, places, count, 8)
+    elif unit == 12:
+        _pick(target, source, places, count, 12)
+    else:
+        _pick(target, source, places, count, unit)
+
+
+@inlined
+def _pick(target: Pointer, source: Pointer, places: Pointer, count: int, unit: int) -> None:
+    for i in range(count):
+        copy_items(after(target, i * unit), after(source, places[i] * unit), unit)

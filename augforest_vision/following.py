@@ -1,0 +1,72 @@
+"""Augmenting a sample of any form, so that its targets and frames follow one draw."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+from torch._C import DisableTorchFunctionSubclass
+from torchvision import tv_tensors
+
+from augforest.policy.paths import FIRST_TREE
+from augforest_vision import geometry, targets
+from augforest_vision.runner import Drawn, Runner
+from augforest_vision.samples import Parts
+from augforest_vision.steps import WARP
+
+
+def augment(runner: Runner, sample: Any, drawn: Drawn | None = None) -> Any:
+    """With `drawn`, the sample is a bare image."""
+    kind = type(sample)
+    if kind is Tensor:
+        return runner.tensor(sample, drawn)
+    if isinstance(sample, np.ndarray):
+        return runner.array(sample, drawn)
+    if isinstance(sample, Image.Image):
+        return runner.picture(sample, drawn)
+    if isinstance(sample, tv_tensors.Image):
+        return runner.tensor(sample.as_subclass(Tensor), drawn).as_subclass(kind)
+    parts = Parts(sample)
+    if parts.targets or parts.image is sample or isinstance(parts.image, tv_tensors.Video):
+        return augment_parts(runner, parts, FIRST_TREE)
+    return parts.joined(augment(runner, parts.image))
+
+
+def augment_parts(runner: Runner, parts: Parts, trees: NDArray[np.int64]) -> Any:
+    """`trees` has the number of each sample's tree."""
+    # Otherwise each use of a `TVTensor` goes through Python.
+    with DisableTorchFunctionSubclass():
+        batch, size = parts.batch, parts.size
+        count, fills = 1 if batch is None else batch, []
+        for target in parts.targets:
+            runner.check_targets_can_follow()
+            targets.check_target(target, size, batch)
+            is_mask = isinstance(target, tv_tensors.Mask)
+            fills.append(
+                targets.mask_fills(runner.styles, trees, count, target.dtype) if is_mask else None
+            )
+        # A mirror image would show objects that no box or keypoint marks.
+        may_mirror = not [fill for fill in fills if fill is None]
+        uniforms = runner.uniforms.one() if count == 1 else runner.uniforms.many(count)
+        drawn = programs, kinds, _ = runner.draw(uniforms, *size, trees, may_mirror)
+        image, moved = _with_drawn(runner, parts.image, drawn), parts.targets
+        if kinds & 1 << WARP:
+            moved = [
+                targets.moved_marks(target, programs)
+                if fill is None
+                else geometry.move_masks(target, programs, fill).as_subclass(type(target))
+                for target, fill in zip(moved, fills, strict=True)
+            ]
+        return parts.joined(image, *moved)
+
+
+def _with_drawn(runner: Runner, image: Any, drawn: Drawn) -> Any:
+    if isinstance(image, tv_tensors.Video):
+        frames, (programs, kinds, trees) = image.flatten(0, -4), drawn
+        length = len(frames) // max(len(programs), 1)
+        each = programs.repeat(length, 0), kinds, np.resize(trees, len(programs)).repeat(length)
+        return runner.tensor(frames, each).reshape(image.shape).as_subclass(type(image))
+    if isinstance(image, Tensor) and not isinstance(image, tv_tensors.Image):
+        return runner.tensor(image, drawn)
+    return augment(runner, image, drawn)

@@ -1,0 +1,1 @@
+"""Time each interface against its peers: `python -m benchmarks.speed`."""
