@@ -15,7 +15,13 @@ _EDGES = "_A.txt"
 
 
 def read_tu(path: Path) -> list[Any]:
-    """The graphs in a folder or zip with `NAME_A.txt` and its companions, if it has any."""
+    """The graphs in a folder or zip with `NAME_A.txt` and its companions."""
+    if not (graphs := _graphs_if_any(path)):
+        raise ValueError(f"{path} holds no TU data set; pass a folder or zip with NAME{_EDGES}")
+    return graphs
+
+
+def _graphs_if_any(path: Path) -> list[Any]:
     with ExitStack() as stack:
         files: dict[str, Any]
         if path.is_dir():
@@ -51,7 +57,7 @@ def read_tu(path: Path) -> list[Any]:
 
 
 def read_folder(path: Path) -> Problem | None:
-    if not (graphs := read_tu(path)):
+    if not (graphs := _graphs_if_any(path)):
         return None
     from augforest_graph.models import GIN
 

@@ -10,7 +10,8 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import torch
+from torch import Tensor
+from torch_geometric.data import Batch, Data
 
 from augforest.policy.groups import Group, Grouper
 
@@ -50,15 +51,15 @@ class SizeAndDegree(Grouper):
         return dict(zip(("sizes", "degrees"), self._bounds, strict=True))
 
     def fitted(self, inputs: Iterable[Any]) -> Self:
-        sizes, degrees = np.array([_measures(graph)[0] for graph in inputs]).T
+        sizes, degrees = np.array([_measures(graph) for graph in inputs]).T
         return type(self)(_quantiles(sizes, self.sizes), _quantiles(degrees, self.degrees))
 
     def __call__(self, inputs: Any) -> list[Group]:
-        sizes, degrees = self._bounds
-        return [
-            self._names[bisect_left(sizes, size)][bisect_left(degrees, degree)]
-            for size, degree in _measures(inputs)
-        ]
+        (sizes, degrees), (size, degree) = self._bounds, _measures(inputs)
+        if isinstance(size, np.ndarray):
+            rows, columns = np.searchsorted(sizes, size), np.searchsorted(degrees, degree)
+            return np.array(self._names, object)[rows, columns].tolist()
+        return [self._names[bisect_left(sizes, size)][bisect_left(degrees, degree)]]
 
     @cached_property
     def _bounds(self) -> tuple[list[float], list[float]]:
@@ -90,17 +91,21 @@ def _quantiles(values: np.ndarray, bins: int | Sequence[float]) -> Sequence[floa
     return bounds[bounds < values.max()].tolist()
 
 
-def _measures(data: Any) -> list[tuple[float, float]]:
-    """The size and the average degree of each graph."""
-    if not hasattr(data, "num_graphs"):
-        nodes, edges = [data.num_nodes or 0], [data.num_edges]
-    else:
-        count, none = data.num_graphs, torch.zeros(data.num_graphs, dtype=torch.long)
-        nodes = sum((store.ptr.diff().cpu() for store in data.node_stores), none).tolist()
-        owners = (
-            (data[store._key[0]] if store._key else data).batch[store.edge_index[0]]
-            for store in data.edge_stores
-            if "edge_index" in store
-        )
-        edges = sum((owner.bincount(minlength=count).cpu() for owner in owners), none).tolist()
-    return [(size, entries / max(size, 1)) for size, entries in zip(nodes, edges, strict=True)]
+def _measures(data: Any) -> tuple[Any, Any]:
+    """The size and the average degree: as numbers for a graph, and as arrays for a batch."""
+    if Batch not in type(data).__mro__:
+        # PyG's own counts take a third as long as a small graph's augmentation.
+        values = data._store._mapping if type(data) is Data else {}
+        x, index = values.get("x"), values.get("edge_index")
+        if isinstance(x, Tensor) and isinstance(index, Tensor) and x.ndim:
+            return x.shape[0], index.shape[-1] / (x.shape[0] or 1)
+        return data.num_nodes or 0, data.num_edges / (data.num_nodes or 1)
+    ptrs = {store._key: store.ptr.numpy(force=True) for store in data.node_stores}
+    nodes = sum(ptr[1:] - ptr[:-1] for ptr in ptrs.values())
+    edges = np.zeros_like(nodes)
+    for store in data.edge_stores:
+        if "edge_index" in store:
+            ptr = ptrs[store._key and store._key[0]]
+            degrees = np.bincount(store.edge_index.numpy(force=True)[0] + 1, minlength=ptr[-1] + 1)
+            edges += np.diff(degrees.cumsum()[ptr])
+    return nodes, edges / np.maximum(nodes, 1)

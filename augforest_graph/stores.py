@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch, HeteroData
+from torch_geometric.data import Batch, Data, HeteroData
 
 from augforest_graph.kernels.base import Ints
 from augforest_graph.kernels.edges import offsets
@@ -135,11 +135,13 @@ class _Store:
         for name, value in self.values.items():
             if name in _BOOKKEEPING:
                 continue
-            # The two attributes that nearly every graph has need no inquiry.
+            # The attributes that most graphs have need no inquiry.
             if name == "x" and self.nodes and not roles:
                 self._members.append(("node", name, 0))
             elif name == "y" and self._is_one_label_each(value) and not roles:
                 continue
+            elif name == "edge_attr" and self._is_one_row_an_edge(value) and not roles:
+                self._members.append(("edge", name, 0))
             elif not (self._batched and self._follows(name)):
                 self._sort_attribute(name, value, roles.get(name, ""))
 
@@ -177,6 +179,10 @@ class _Store:
         if self.key is not None or not self.nodes or not isinstance(y, Tensor):
             return False
         return y.shape[:1] == (len(self.nodes.ptr) - 1,)
+
+    def _is_one_row_an_edge(self, value: Any) -> bool:
+        plain = type(self._data) is Data and type(value) is Tensor and value.layout is torch.strided
+        return plain and self.edges is not None and value.shape[:1] == self.edges.ends.shape[1:]
 
     def _sort_attribute(self, name: str, value: Any, named: str) -> None:
         dim = 0

@@ -1,4 +1,7 @@
-"""Augmenting a sample of any form, so that its targets and frames follow one draw."""
+"""Augmenting a sample of any form, so that its targets and frames follow one draw.
+
+`torch.compile` is kept out: it would free an image of which only the address is still in use.
+"""
 
 from typing import Any
 
@@ -7,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 from torch._C import DisableTorchFunctionSubclass
+from torch.compiler import disable, is_dynamo_compiling
 from torchvision import tv_tensors
 
 from augforest.policy.paths import FIRST_TREE
@@ -18,6 +22,8 @@ from augforest_vision.steps import WARP
 
 def augment(runner: Runner, sample: Any, drawn: Drawn | None = None) -> Any:
     """With `drawn`, the sample is a bare image."""
+    if is_dynamo_compiling():
+        return disable(augment)(runner, sample, drawn)
     kind = type(sample)
     if kind is Tensor:
         return runner.tensor(sample, drawn)
@@ -35,6 +41,8 @@ def augment(runner: Runner, sample: Any, drawn: Drawn | None = None) -> Any:
 
 def augment_parts(runner: Runner, parts: Parts, trees: NDArray[np.int64]) -> Any:
     """`trees` has the number of each sample's tree."""
+    if is_dynamo_compiling():
+        return disable(augment_parts)(runner, parts, trees)
     # Otherwise each use of a `TVTensor` goes through Python.
     with DisableTorchFunctionSubclass():
         batch, size = parts.batch, parts.size

@@ -11,12 +11,12 @@ from torch import Tensor
 from augforest.jit.compiling import helper, kernel
 from augforest.jit.pointers import after, pointer
 from augforest_vision.cpu.painting import MASKS, paint
+from augforest_vision.device.masks import move_masks_on_torch
 from augforest_vision.steps import (
     ARGUMENTS,
     COLUMNS,
     END,
     KIND,
-    MIRRORED,
     NEAREST,
     WARP,
     Affine,
@@ -24,11 +24,8 @@ from augforest_vision.steps import (
     affine_of,
     from_corner,
 )
-from augforest_vision.torch_steps import send
 
 Points: TypeAlias = NDArray[np.float64]
-
-_UNMOVED = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
 
 def stages_of(programs: Programs, height: int, width: int) -> list[Affine]:
@@ -55,31 +52,6 @@ def move_masks(masks: Tensor, programs: Programs, fills: Tensor) -> Tensor:
     return moved
 
 
-def move_masks_on_torch(masks: Tensor, programs: Programs, fills: Tensor) -> Tensor:
-    height, width = masks.shape[-2:]
-    rows, columns = (torch.arange(side, device=masks.device) for side in (height, width))
-    flat = masks.reshape(len(programs), -1, height * width)
-    # torch gathers no unsigned type but uint8.
-    if not masks.dtype.is_signed and masks.itemsize > 1:
-        flat = flat.long()
-    fills = fills.to(flat.dtype).to(flat.device, non_blocking=True).view(-1, 1, 1)
-    kinds = programs[:, :, KIND]
-    warps = (kinds == WARP) & np.logical_and.accumulate(kinds != END, 1)
-    turns = warps.cumsum(1) * warps
-    for turn in range(1, turns.max() + 1):
-        moving, at = (turns == turn).nonzero()
-        affines = np.tile([*_UNMOVED, 0.0], (len(programs), 1))
-        affines[moving] = programs[moving, at][:, [*range(ARGUMENTS, NEAREST), MIRRORED]]
-        table = [*from_corner(affines.T[:6], height, width), affines[:, 6]]
-        a, b, x0, c, d, y0, mirrored = send(table, masks)[..., None, None]
-        x = (a * columns + (b * rows[:, None] + x0)).round_().flatten(1)[:, None]
-        y = (c * columns + (d * rows[:, None] + y0)).round_().flatten(1)[:, None]
-        inner_x, inner_y = _folded(x, width), _folded(y, height)
-        flat = flat.gather(2, (inner_y.long() * width + inner_x.long()).expand_as(flat))
-        flat = torch.where(((x != inner_x) | (y != inner_y)) & (mirrored == 0), fills, flat)
-    return flat.view(masks.shape).to(masks.dtype)
-
-
 def move_points(points: Points, stages: Sequence[Affine]) -> Points:
     """(..., 2) points, where (0, 0) is the centre of the top left pixel."""
     x, y = points[..., 0], points[..., 1]
@@ -100,11 +72,6 @@ def move_rotated_boxes(corners: Points, stages: Sequence[Affine]) -> Points:
     along = np.einsum("nkj,ijn->nki", corners, axes)
     ends = np.concatenate([along.min(1), along.max(1)], 1)
     return np.einsum("nki,ijn->nkj", ends[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], axes)
-
-
-def _folded(positions: Tensor, side: int) -> Tensor:
-    folded = positions % (2 * side)
-    return folded.minimum(2 * side - 1 - folded)
 
 
 @helper

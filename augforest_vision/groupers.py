@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision import tv_tensors
 
-from augforest.jit.compiling import kernel
+from augforest.jit.compiling import helper, kernel
 from augforest.policy.groups import Group, Grouper
 from augforest_vision.cpu import memory
 from augforest_vision.cpu.rasters import raster_of_array, raster_of_picture, raster_of_tensor
@@ -30,11 +30,10 @@ class ColourOrGrey(Grouper):
 
     def __call__(self, inputs: Any) -> list[Group]:
         if isinstance(inputs, Image.Image):
-            raster = raster_of_picture(inputs.mode, inputs.size)
+            raster = raster_of_picture(inputs)
             if raster is None or raster.channels == 1:
                 return ["grey"]
-            if (picture := memory.in_one_piece(inputs, raster)) is None:
-                return self(np.asarray(inputs))
+            picture = memory.in_one_piece(inputs, raster)
             planes = memory.planes_at(memory.address_in(picture), raster)[None, :3]
         elif isinstance(inputs, np.ndarray):
             raster_of_array(inputs.shape, inputs.dtype)
@@ -44,15 +43,14 @@ class ColourOrGrey(Grouper):
             raster = raster_of_tensor(images.shape, images.dtype)
             if raster is None or not images.is_cpu:
                 return self._by_torch(images.detach())
-            planes = images.numpy(force=True)
+            planes = (images.detach() if images.requires_grad else images).numpy()
             planes = planes if planes.ndim == 4 else planes[None]
         else:
             return self(Parts(inputs).image)
         if planes.dtype not in _SPREADS:
             native = planes.astype(planes.dtype.newbyteorder("="))
             return self._by_torch(torch.from_numpy(native))
-        spread = _SPREADS[planes.dtype]
-        return [self.groups[_is_grey(planes, row, spread)] for row in range(len(planes))]
+        return ["grey" if grey else "colour" for grey in _greys(planes, _SPREADS[planes.dtype])]
 
     def _by_torch(self, images: Tensor) -> list[Group]:
         white = 1 if images.is_floating_point() else 256**images.itemsize - 1
@@ -61,16 +59,20 @@ class ColourOrGrey(Grouper):
         return [self.groups[spread * 255 / white < _GREY_SPREAD] for spread in spreads]
 
 
-@kernel(*(f"Array({kind}, 4, 'A', readonly=True), i8, f8" for kind in ("u1", "f4")))
-def _is_grey(images: NDArray[Any], row: int, spread: float) -> bool:
+@helper
+def _is_grey(image: NDArray[Any], spread: float) -> bool:
     """Most colour images show it within their first few pixels."""
-    _, channels, height, width = images.shape
+    channels, height, width = image.shape
     for y in range(height if channels > 1 else 0):
         for x in range(width):
-            low = high = images[row, 0, y, x]
+            low = high = image[0, y, x]
             for channel in range(1, channels):
-                value = images[row, channel, y, x]
-                low, high = min(low, value), max(high, value)
+                low, high = min(low, image[channel, y, x]), max(high, image[channel, y, x])
             if high - low >= spread:
                 return False
     return True
+
+
+@kernel(*(f"Array({kind}, 4, 'A', readonly=True), f8" for kind in ("u1", "f4")))
+def _greys(images: NDArray[Any], spread: float) -> list[bool]:
+    return [_is_grey(image, spread) for image in images]

@@ -23,12 +23,12 @@ from augforest_vision.cpu.rasters import (
     raster_of_tensor,
 )
 from augforest_vision.custom import may_move_pixels
+from augforest_vision.device.turns import run_on_torch
 from augforest_vision.ops import OPS, RGB_FAMILY
 from augforest_vision.pairing import PreviousImage, partners_in
 from augforest_vision.recording import record
 from augforest_vision.steps import CALL, COLUMNS, MOST_STEPS_OF_AN_OP, PAIR, Programs
 from augforest_vision.style import Style
-from augforest_vision.torch_steps import run_on_torch
 
 # The images' programs, a bit for each kind of step in them, and the images' trees.
 Drawn: TypeAlias = tuple[Programs, int, NDArray[np.int64]]
@@ -82,14 +82,13 @@ class Runner:
             )
 
     def picture(self, picture: Image.Image, drawn: Drawn | None = None) -> Image.Image:
-        mode, size = picture.mode, picture.size
-        raster = raster_of_picture(mode, size)
-        if raster is None or (source := memory.in_one_piece(picture, raster)) is None:
-            return Image.fromarray(self.array(np.asarray(picture), drawn)).copy()
-        drawn = drawn or self.draw(self.uniforms.one(), size[1], size[0])
+        raster = raster_of_picture(picture)
+        if raster is None:
+            return Image.fromarray(self.array(np.asarray(picture), drawn))
+        drawn = drawn or self.draw(self.uniforms.one(), raster.height, raster.width)
         if not drawn[1] and self._may_skip(raster):
             return picture
-        result = Image.new(mode, size, None)
+        source, result = memory.in_one_piece(picture, raster), memory.new_picture(raster)
         self._alone(drawn, memory.address_in(source), memory.address_in(result), raster)
         return result
 
@@ -132,11 +131,12 @@ class Runner:
         if not drawn[1] and self._may_skip(raster):
             return tensor
         # NumPy asks for huge pages, which a large batch fills several times faster than torch's.
-        if tensor.is_contiguous() or not (pixels := tensor.movedim(-3, -1)).is_contiguous():
+        if tensor.is_contiguous() or tensor.stride(-3) != 1:
             tensor = tensor.contiguous()
             result = torch.from_numpy(np.empty(shape, NUMPY_TYPES[dtype]))
         else:
-            raster = raster._replace(step=raster.channels)
+            pixels = tensor.movedim(-3, -1).contiguous()
+            tensor, raster = pixels.movedim(-1, -3), raster._replace(step=raster.channels)
             result = torch.from_numpy(np.empty(pixels.shape, NUMPY_TYPES[dtype])).movedim(-1, -3)
         if count == 1:
             good = self._alone(drawn, tensor.data_ptr(), result.data_ptr(), raster)

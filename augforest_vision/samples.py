@@ -53,6 +53,7 @@ class Parts:
     @property
     def size(self) -> tuple[int, int]:
         if isinstance(self.image, Image.Image):
+            self.image.load()
             return self.image.size[::-1]
         shape = self.image.shape
         return (

@@ -49,6 +49,8 @@ MOST_STEPS_OF_AN_OP = 4
 
 # How far a float may lie outside [0, 1]: room for the rounding of half-precision resizes.
 SLACK = 0.01
+# Added before rounding to the nearest pixel. Ties would go both ways, and double every other pixel.
+TIE_BREAK = 2**-11
 LUMA = (0.299, 0.587, 0.114)
 
 

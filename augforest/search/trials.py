@@ -111,6 +111,8 @@ class Rig:
                     trained_before=start is not None,
                 )
             samples, seed = self.held_out.first(trial.samples), derive_seed(trial.seed, "predict")
+            if len(trial.views) > 1:
+                samples = samples.for_many_passes()
             predictions = [trainer.predict(model, samples, view, seed=seed) for view in trial.views]
         weights = weights_of(model) if trial.keeps_weights else {}
         return Outcome(predictions, time.perf_counter() - started, weights)

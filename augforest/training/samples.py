@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,8 @@ from augforest.policy.groups import Group
 
 CACHE_BYTES = 2**30
 UNLABELED = "unlabeled"
+# Collating graphs two at a time would take longer than reading them.
+_CHECKED_AT_ONCE = 32
 
 
 class Source:
@@ -34,21 +37,21 @@ class Source:
         self._cache: list[Any] = []
         labels: list[np.ndarray] = []
         read_bytes, checksum = 0, 0
+        unchecked: list[tuple[int, Any]] = []
         for row in rows:
-            try:
+            with _reading(row, name):
                 item, label = domain.prepare(dataset[row], pre_transform)
                 label = 0 if name == UNLABELED else label
                 labels.append(_as_row(label, labels[0] if labels else None))
-                if self._cache:
-                    domain.collate([self._cache[0], item])
-            except Exception as error:
-                error.add_note(f"(while reading sample {row} of {name})")
-                raise
             tensors = domain.tensors(item)
             checksum = checksum_of(tensors, checksum)
             read_bytes += sum(tensor.nbytes for tensor in tensors)
             if read_bytes <= CACHE_BYTES or not self._cache:
                 self._cache.append(item)
+            unchecked.append((row, item))
+            if len(unchecked) == _CHECKED_AT_ONCE or len(labels) == len(rows):
+                self._check_they_collate(unchecked, name)
+                unchecked.clear()
             on_sample()
         table = np.stack(labels)
         self.labels = torch.from_numpy(table.astype("f4" if table.dtype.kind == "f" else "i8"))
@@ -57,6 +60,19 @@ class Source:
         streamed = len(self._cache) < len(rows)
         self._dataset: Any = dataset if streamed else None
         self._pre_transform = pre_transform if streamed else None
+
+    @property
+    def in_memory(self) -> bool:
+        return self._dataset is None
+
+    def _check_they_collate(self, items: list[tuple[int, Any]], name: str) -> None:
+        try:
+            self.domain.collate([self._cache[0], *(item for _, item in items)])
+        except Exception:
+            for row, item in items:
+                with _reading(row, name):
+                    self.domain.collate([self._cache[0], item])
+            raise
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self._rows)))
@@ -73,6 +89,7 @@ class Samples:
 
     source: Source
     indices: Tensor
+    _batches: dict[tuple[int, ...], Any] | None = None
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -106,13 +123,30 @@ class Samples:
     def parts(self, batch_size: int) -> list["Samples"]:
         """The samples of each batch. Their sizes are nearly equal."""
         splits = self.indices.tensor_split(self.batch_count(batch_size))
-        return [Samples(self.source, indices) for indices in splits]
+        return [Samples(self.source, indices, self._batches) for indices in splits]
 
     def first(self, count: int | None) -> "Samples":
         return Samples(self.source, self.indices[:count])
 
+    def for_many_passes(self) -> "Samples":
+        """The same samples, whose parts are collated once and then copied, if they fit."""
+        return Samples(self.source, self.indices, {} if self.source.in_memory else None)
+
     def collated(self) -> Any:
-        return self.source.domain.collate([self.source[i] for i in self.indices.tolist()])
+        rows = tuple(self.indices.tolist())
+        batches = {} if self._batches is None else self._batches
+        if rows not in batches:
+            batches[rows] = self.source.domain.collate([self.source[row] for row in rows])
+        return batches[rows] if self._batches is None else batches[rows].clone()
+
+
+@contextmanager
+def _reading(row: int, name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"(while reading sample {row} of {name})")
+        raise
 
 
 def checksum_of(tensors: Iterable[Tensor], checksum: int = 0) -> int:

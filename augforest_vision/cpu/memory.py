@@ -38,14 +38,23 @@ def _pixels_in(arrow_array: int) -> int:
     return pointer(fields[_BUFFERS], np.int64)[1]
 
 
-def in_one_piece(picture: Image.Image, raster: Raster) -> Image.Image | None:
-    """The image or a copy, for `address_in`; or nothing, where PIL splits it or pads its rows."""
+def new_picture(raster: Raster) -> Image.Image:
+    """An image in one piece of memory, with no gaps between its rows."""
+    channels, height, width, _, _ = raster
+    return Image.Image()._new(_core.new_block("RGB" if channels == 3 else "L", (width, height)))
+
+
+def in_one_piece(picture: Image.Image, raster: Raster) -> Image.Image:
+    """The image, or a copy that lies as `new_picture` does."""
     channels, height, width, step, _ = raster
-    if step * height * width > _core.get_block_size() or _core.get_alignment() != 1:
-        return None
-    picture.load()
-    # PIL crashes on exporting memory that it only borrows, as grey images often do.
-    return picture.copy() if channels == 1 or picture.readonly else picture
+    # PIL splits large images, and may pad rows. It crashes on exporting memory that it only
+    # borrows, as grey images often do.
+    whole = step * height * width <= _core.get_block_size() and _core.get_alignment() == 1
+    if whole and channels == 3 and not picture.readonly:
+        return picture
+    copy = new_picture(raster)
+    copy.im.paste(picture.im, (0, 0, width, height))
+    return copy
 
 
 def address_in(picture: Image.Image) -> int:

@@ -5,8 +5,8 @@ import numpy as np
 from augforest.jit.compiling import helper, inlined
 from augforest.jit.pointers import Pointer, after, copy_items, pointer
 from augforest_vision.cpu.bands import Raster, between, f32, planes_in, rows_in_a_band, span_of
-from augforest_vision.cpu.bilinear import locate
-from augforest_vision.steps import MIRRORED, affine_of
+from augforest_vision.cpu.positions import locate
+from augforest_vision.steps import MIRRORED, TIE_BREAK, affine_of
 
 
 @helper
@@ -22,7 +22,7 @@ def pick_nearest(
     outside = pointer(xs, np.int32)
     for top in range(0, height, rows):
         count = min(rows, height - top) * width
-        locate(step, raster, top, count, xs, ys)
+        locate(step, raster, top, count, xs, ys, TIE_BREAK)
         for i in range(count):
             x, y = np.rint(xs[i]), np.rint(ys[i])
             inner_x, inner_y = (

@@ -205,7 +205,7 @@ def paint(
     # A mask needs no band, but a move keeps a row of fill in place of a partner's.
     band, row = 0 if mask else channels * span, (size // height // 64 + 1) * 16
     partner, maps = max(band, row), channels * measures.LEVELS
-    memory = allocate(4 * (band + partner + maps + bilinear.ROOM * span))
+    memory = allocate(4 * (band + partner + maps + bilinear.ROOM * span + 2 * band))
     floats = pointer(aligned(memory), f32)
     room = _Room(
         floats,

@@ -47,7 +47,7 @@ def apply(step: Pointer, raster: Raster, first: int, band: Band, partner: Band) 
             box, fill = after(step, ARGUMENTS), fill_of(step, channel, raster)
             top, width = first // raster.width, raster.width
             for row in range(max(int(box[0]) - top, 0), min(int(box[2]) - top, band.size // width)):
-                for i in range(row * width + int(box[1]), row * width + int(box[3])):
+                for i in range(row * width + int(box[1]), row * width + min(int(box[3]), width)):
                     values[i] = fill
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 from augforest_vision import checks
 from augforest_vision.cpu.bands import Raster
@@ -16,8 +17,14 @@ from augforest_vision.cpu.bands import Raster
 NUMPY_TYPES = {torch.uint8: np.uint8, torch.float32: np.float32}
 
 
+def raster_of_picture(picture: Image.Image) -> Raster | None:
+    picture.load()  # Some formats change their size or mode when they are read.
+    pixels = picture.im
+    return _raster_of_mode(pixels.mode, pixels.size)
+
+
 @lru_cache(256)
-def raster_of_picture(mode: str, size: tuple[int, int]) -> Raster | None:
+def _raster_of_mode(mode: str, size: tuple[int, int]) -> Raster | None:
     checks.check_picture(mode, size)
     channels, step = (3, 4) if mode == "RGB" else (1, 1)
     return Raster(channels, size[1], size[0], step, 1) if mode in ("RGB", "L") else None

@@ -2,13 +2,14 @@
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from benchmarks.peers import with_albumentations, with_kornia, with_torchvision
 from benchmarks.speed import limit
 from benchmarks.speed.pictures import (
+    BATCHES,
     FROM_ARRAY,
     as_array,
     as_tensor,
@@ -19,14 +20,23 @@ from benchmarks.speed.pictures import (
 )
 from benchmarks.speed.timing import mean, race, ratio_row
 from benchmarks.trees import image_policies
-from examples.small_protocol import Transformed
 
 # For each side: the images of a round, and how many of those are distinct.
 SINGLES = {32: (1000, 1000), 64: (500, 500), 224: (150, 150), 1024: (48, 12)}
-BATCHES = {32: 256, 224: 64}
 # For each side: the images of an epoch.
-EPOCHS = {32: 8192, 224: 1024}
+EPOCHS = {32: 4096, 224: 512}
 BOXES = 8
+
+
+class Decoded(Dataset):
+    def __init__(self, images, transform):
+        self.images, self.transform = images, transform
+
+    def __len__(self):
+        return len(self.images)
+
+    def __getitem__(self, index):
+        return self.transform(self.images[index]), 0
 
 
 def per_image_peers(policy, side, given):
@@ -155,12 +165,12 @@ def loaders(options):
 
     for side, count in EPOCHS.items():
         arrays = photographs(count, side, options.photos)
-        data = [(as_tensor(array), 0) for array in arrays]
+        data = list(map(as_tensor, arrays))
         for workers in (0, 2):
 
             def epochs_of(transform, data=data, side=side, workers=workers):
                 settings = {"num_workers": workers, "persistent_workers": workers > 0}
-                return epoch, [DataLoader(Transformed(data, transform), BATCHES[side], **settings)]
+                return epoch, [DataLoader(Decoded(data, transform), BATCHES[side], **settings)]
 
             def contest(policy, side=side, data=data, epochs_of=epochs_of):
                 peers = per_image_peers(policy, side, "tensor")

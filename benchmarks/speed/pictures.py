@@ -9,6 +9,9 @@ import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
+# For each side, the images of a batch on the CPU.
+BATCHES = {32: 256, 224: 64}
+
 
 @cache
 def _sources(folder):

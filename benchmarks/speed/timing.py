@@ -7,13 +7,13 @@ import time
 HOPELESS = 2
 
 
-def seconds_per_call(contestants, rounds, finish=lambda: None):
+def seconds_per_call(contestants, rounds, finish=lambda: None, warm_up=True):
     """The median over interleaved rounds, after one to warm up.
 
     `contestants` maps a name to a function and the inputs of a round.
     """
     times = {name: [] for name in contestants}
-    for _ in range(1 + rounds):
+    for _ in range(warm_up + rounds):
         for name, (function, inputs) in contestants.items():
             finish()
             started = time.perf_counter()
@@ -21,7 +21,7 @@ def seconds_per_call(contestants, rounds, finish=lambda: None):
                 function(item)
             finish()
             times[name].append((time.perf_counter() - started) / len(inputs))
-    return {name: statistics.median(values[1:]) for name, values in times.items()}
+    return {name: statistics.median(values[warm_up:]) for name, values in times.items()}
 
 
 def race(ours, peers, rounds, others=None):

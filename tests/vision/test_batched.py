@@ -4,10 +4,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils._python_dispatch import TorchDispatchMode
+from torchvision.tv_tensors import Mask
 
 from augforest import Node, sequence
-from augforest_vision import TreeTransform
+from augforest_vision import ForestTransform, TreeTransform
+from augforest_vision.device.masks import move_masks_on_torch
+from augforest_vision.geometry import move_masks
+from benchmarks.speed.meter import Meter, peak_bytes
 from tests.helpers import BACK_ENDS, BUILT_IN, levels_apart, needs_cuda, photo, run, trees
 
 ANY_OP = Node("any_of", choices=[Node(op) for op in BUILT_IN])
@@ -52,24 +55,41 @@ def test_identical_images_each_draw_their_own_path_and_parameters(back_end):
     assert len(changed.unique(dim=0)) > 0.97 * len(changed)
 
 
-class Operations(TorchDispatchMode):
-    count = 0
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        self.count += 1
-        return function(*args, **(kwargs or {}))
-
-
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
-def test_no_value_is_read_and_the_work_does_not_grow_with_the_batch(dtype):
-    policy = TreeTransform(sequence(ANY_OP, ANY_OP), fill=0.5)
+@pytest.mark.parametrize("forest", [False, True])
+def test_no_value_is_read_and_the_work_does_not_grow_with_the_batch(dtype, forest):
+    policy = TreeTransform(sequence(ANY_OP, ANY_OP, Node("rotate")), fill=0.5)
+    if forest:
+        policy = ForestTransform(dict.fromkeys(range(9), policy))
     counts = []
-    for size in (2000, 20_000):
+    for size in (4000, 40_000):
         batch = torch.empty(size, 3, 16, 16, dtype=dtype, device="meta")  # Reading would raise.
-        with Operations() as operations:
-            assert policy(batch).shape == batch.shape
-        counts.append(operations.count)
-    assert counts[1] <= 1.05 * counts[0]
+        masks = Mask(batch[:, 0].long())
+        with Meter() as meter:
+            assert [result.shape for result in policy(batch, masks)] == [batch.shape, masks.shape]
+        counts.append(meter.operations)
+    # The order of the turns varies with the draws.
+    assert counts[1] <= 1.15 * counts[0] < 1500
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_batch_needs_under_four_times_its_float32_size(device, dtype, channels):
+    batch = torch.zeros(48, channels, 64, 64, dtype=dtype, device=device)
+    for op in BUILT_IN:
+        for root in (Node(op), sequence(Node("invert"), Node(op, p=0.9))):
+            assert peak_bytes(TreeTransform(root, fill=0.5), batch) < 4 * 4 * batch.numel(), op
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint16, torch.int64, torch.float16])
+@given(root=trees(), padding_mode=st.sampled_from(["constant", "symmetric"]))
+def test_masks_move_alike_on_both_back_ends(root, padding_mode, dtype):
+    runner = TreeTransform(root, padding_mode=padding_mode).runner
+    programs = runner.draw(runner.uniforms.many(6), 18, 23)[0]
+    masks, fills = torch.randint(9, (6, 2, 18, 23)).to(dtype), torch.arange(6).to(dtype)
+    first, second = (move(masks, programs, fills) for move in (move_masks, move_masks_on_torch))
+    assert (first != second).double().mean() < 0.002
 
 
 def test_gradients_reach_the_image():
