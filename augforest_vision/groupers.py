@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision import tv_tensors
 
-from augforest.jit.compiling import helper, kernel
+from augforest.jit.compiling import helper, kernel, readable
 from augforest.policy.groups import Group, Grouper
 from augforest_vision.cpu import memory
 from augforest_vision.cpu.rasters import raster_of_array, raster_of_picture, raster_of_tensor
@@ -73,6 +73,6 @@ def _is_grey(image: NDArray[Any], spread: float) -> bool:
     return True
 
 
-@kernel(*(f"Array({kind}, 4, 'A', readonly=True), f8" for kind in ("u1", "f4")))
+@kernel(*(f"{readable(kind, 4, 'A')}, f8" for kind in ("u1", "f4")))
 def _greys(images: NDArray[Any], spread: float) -> list[bool]:
     return [_is_grey(image, spread) for image in images]

@@ -16,6 +16,8 @@ OPS: dict[str, Op] = {}
 
 # These leave a grey image as it is, and mean nothing for other numbers of channels than 1 and 3.
 RGB_FAMILY = "colour"
+# The ops that add more than one step.
+STEP_COUNTS = {"color_distortion": 4}
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from augforest.jit.compiling import instruction, kernel
+from augforest.jit.compiling import instruction, kernel, readable
 from augforest.jit.pointers import after, pointer
 from augforest.policy import paths
 from augforest.policy.paths import Floats, walk
@@ -14,6 +14,7 @@ from augforest_vision.ops import BUILT_IN
 from augforest_vision.steps import CALL, COLUMNS, END, KIND, Canvas, Programs, add
 
 _FIRST_OF_USERS = len(BUILT_IN)
+_TABLE = readable("f8", 2)
 
 
 @instruction
@@ -34,7 +35,7 @@ def _run_built_in(typing: Any, number: Any, canvas: Any, arguments: Any) -> Any:
     return types.none(number, canvas, arguments), build
 
 
-@kernel("f8[:, ::1], f8[:, ::1], i8, i8[::1], f8[:, ::1], i8, i8, f8[:, :, ::1]")
+@kernel(f"{_TABLE}, f8[:, ::1], i8, i8[::1], {_TABLE}, i8, i8, f8[:, :, ::1]")
 def record(
     table: Floats,
     uniforms: Floats,

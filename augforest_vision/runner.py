@@ -24,10 +24,10 @@ from augforest_vision.cpu.rasters import (
 )
 from augforest_vision.custom import may_move_pixels
 from augforest_vision.device.turns import run_on_torch
-from augforest_vision.ops import OPS, RGB_FAMILY
+from augforest_vision.ops import OPS, RGB_FAMILY, STEP_COUNTS
 from augforest_vision.pairing import PreviousImage, partners_in
 from augforest_vision.recording import record
-from augforest_vision.steps import CALL, COLUMNS, MOST_STEPS_OF_AN_OP, PAIR, Programs
+from augforest_vision.steps import CALL, COLUMNS, PAIR, Programs
 from augforest_vision.style import Style
 
 # The images' programs, a bit for each kind of step in them, and the images' trees.
@@ -50,7 +50,8 @@ class Runner:
         self.uniforms = uniforms
         self._sampler = sampler
         self._columns = [np.array([s.columns(mirror) for s in styles]) for mirror in (False, True)]
-        self._room = MOST_STEPS_OF_AN_OP * sampler.depth + 1
+        longest = max((STEP_COUNTS.get(op.name, 1) for op in sampler.ops), default=0)
+        self._room = longest * sampler.depth + 1
         self._need_rgb = [op.name for op in sampler.ops if op.family == RGB_FAMILY]
         self._may_move = [op.name for op in sampler.ops if may_move_pixels(op)]
         self._check_on_device = checks.DeviceValueCheck()
@@ -175,10 +176,9 @@ class Runner:
             image = torch.from_numpy(memory.planes_at(source, raster))
             partner = self._previous.swap(image, bool(kinds & _PAIRS))
             extra = 0 if partner is None else partner.data_ptr()
-        if not paint(
-            programs, source, target, extra, CHECKED_IMAGES, channels, height, width, step, depth
-        ):
-            if self._previous:
+        job = CHECKED_IMAGES
+        if not paint(programs, source, target, extra, job, channels, height, width, step, depth):
+            if self._previous:  # It must not keep an image that was refused.
                 self._previous = PreviousImage()
             return False
         if kinds & _CALLS:
@@ -193,9 +193,7 @@ class Runner:
             in_order = images if raster.step == 1 else images.movedim(1, 3)
             partners = in_order.index_select(0, torch.from_numpy(partners_in(trees, len(images))))
             extra = partners.data_ptr()
-        if not batches.paint_in_threads(
-            programs, images.data_ptr(), target, extra, CHECKED_IMAGES, raster
-        ):
+        if not batches.paint_in_threads(programs, images.data_ptr(), target, extra, raster):
             return False
         if kinds & _CALLS:
             batches.finish_calls(programs, target, extra, raster, self._sampler.numbered)

@@ -42,10 +42,10 @@ HUE = 13  # turns: turn the hue of HSV
 ERASE = 14  # top, left, bottom, right: paint a box of whole pixels in the fill colour
 NOISE = 15  # sigma, seed in [0, 1): add Gaussian noise
 PAIR = 16  # weight: blend with another sample
+LAST_TO_READ_AROUND, FIRST_POINTWISE = EDGES, RESCALE
 
 # A row's columns. The fill has three for RGB images, and one for the others.
 KIND, ARGUMENTS, NEAREST, MIRRORED, RGB_FILL, GREY_FILL, COLUMNS = 0, 1, 7, 8, 9, 12, 13
-MOST_STEPS_OF_AN_OP = 4
 
 # How far a float may lie outside [0, 1]: room for the rounding of half-precision resizes.
 SLACK = 0.01

@@ -31,6 +31,11 @@ def kernel(*argument_types: str, **options: Any) -> Callable[[_Function], _Funct
     return compiled
 
 
+def readable(kind: str, axes: int, order: str = "C") -> str:
+    """The type of an array that may be read-only, as those are that Ray or joblib unpickle."""
+    return f"Array({kind}, {axes}, {order!r}, readonly=True)"
+
+
 def helper(function: _Function) -> _Function:
     """A function that kernels call. For Python it stays as it is."""
     return register_jitable(**_OPTIONS)(function)

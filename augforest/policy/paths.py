@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from augforest.jit.compiling import helper, kernel
+from augforest.jit.compiling import helper, kernel, readable
 from augforest.jit.pointers import Pointer, after, pointer
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
@@ -166,7 +166,7 @@ def _row(table: Pointer, number: int) -> tuple[float, float, float, float, float
     return row[0], row[1], row[2], row[3], row[4], row[5]
 
 
-@kernel("f8[:, ::1], f8[:, ::1], i8, i8[::1]")
+@kernel(f"{readable('f8', 2)}, f8[:, ::1], i8, i8[::1]")
 def _walk_each(table: Floats, uniforms: Floats, stride: int, trees: NDArray[np.int64]) -> None:
     count, width = uniforms.shape
     for row in range(count):

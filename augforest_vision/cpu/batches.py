@@ -9,7 +9,7 @@ import torch
 from augforest.policy.ops import Op
 from augforest_vision.cpu.bands import Raster, size_of
 from augforest_vision.cpu.memory import planes_at
-from augforest_vision.cpu.painting import IMAGES, paint
+from augforest_vision.cpu.painting import CHECKED_IMAGES, IMAGES, paint
 from augforest_vision.custom import call_users_op
 from augforest_vision.steps import CALL, END, KIND, Programs
 
@@ -18,9 +18,10 @@ _BYTES_FOR_A_THREAD = 2**20
 
 
 def paint_in_threads(
-    programs: Programs, source: int, target: int, partners: int, job: int, raster: Raster
+    programs: Programs, source: int, target: int, partners: int, raster: Raster
 ) -> bool:
     """`paint` for images, with as many threads as torch may use."""
+    job = CHECKED_IMAGES
     count, size = len(programs), size_of(raster)
     threads = min(count * size // _BYTES_FOR_A_THREAD, count, torch.get_num_threads())
     if threads < 2:

@@ -89,10 +89,8 @@ def filter_rows(
         else:
             copy_items(line, own, length)
         for channel in range(raster.channels):
-            start, result = (
-                channel * ring.span + radius,
-                after(plane_of(band, channel), (y - top) * width),
-            )
+            start = channel * ring.span + radius
+            result = after(plane_of(band, channel), (y - top) * width)
             copy_items(result, after(line, start), width)
             if kind == SHARPEN:
                 result[0], result[width - 1] = own[start], own[start + width - 1]

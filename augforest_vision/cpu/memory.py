@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from augforest.jit.compiling import kernel
+from augforest.jit.compiling import kernel, readable
 from augforest.jit.pointers import pointer
 from augforest_vision.cpu.bands import Raster, size_of
 
@@ -20,11 +20,7 @@ _CHILD_COUNT, _BUFFERS, _CHILDREN = 4, 5, 6
 _core: Any = Image.core  # type: ignore[attr-defined]
 
 
-def _readable(kind: str, axes: int) -> str:
-    return f"Array({kind}, {axes}, 'C', readonly=True)"
-
-
-@kernel(*(_readable(kind, axes) for kind in ("u1", "f4") for axes in (2, 3)))
+@kernel(*(readable(kind, axes) for kind in ("u1", "f4") for axes in (2, 3)))
 def address_of(array: Any) -> int:
     """Several times quicker than `array.ctypes.data` in Python."""
     return array.ctypes.data

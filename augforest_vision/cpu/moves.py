@@ -9,14 +9,18 @@ from augforest.jit.pointers import Pointer, after, copy_items, warm
 from augforest_vision.cpu.bands import Raster, planes_in
 from augforest_vision.cpu.shuffles import (
     BLOCK,
+    LONG_BLOCK,
     REVERSIBLE,
     TRANSPOSABLE,
+    copy_pixel,
     reverse_block,
     transpose_block,
 )
 from augforest_vision.steps import MIRRORED, affine_of, from_corner
 
+# A longer shift might not fit in an integer.
 _FAR = 2**31
+# How many bytes ahead rows are asked for.
 _AHEAD = 2048
 
 
@@ -95,13 +99,14 @@ def _copy(target: Pointer, pitch: int, source: Pointer, patch: _Patch, unit: int
         for y in range(rows):
             copy_items(after(target, y * pitch), after(source, y * down), columns * unit)
     elif across == -unit and columns >= BLOCK and unit in REVERSIBLE:
+        length = LONG_BLOCK if unit == 1 and columns >= LONG_BLOCK else BLOCK
         for y in range(rows):
             # The CPU foresees no reads that go backwards in each row.
             warm(after(source, (y + ahead) * down - columns * unit), columns * unit)
-            for left in range(0, columns, BLOCK):
-                x = min(left, columns - BLOCK)
-                own = after(source, y * down - (x + BLOCK - 1) * unit)
-                reverse_block(after(target, y * pitch + x * unit), own, unit)
+            for left in range(0, columns, length):
+                x = min(left, columns - length)
+                own = after(source, y * down - (x + length - 1) * unit)
+                reverse_block(after(target, y * pitch + x * unit), own, unit, length)
     elif abs(down) == unit and min(rows, columns) >= BLOCK and unit in TRANSPOSABLE:
         # The source is read forwards, so a block is written upwards where it runs backwards.
         last, onwards = (BLOCK - 1, -pitch) if down < 0 else (0, pitch)
@@ -111,24 +116,9 @@ def _copy(target: Pointer, pitch: int, source: Pointer, patch: _Patch, unit: int
                 x = min(left, columns - BLOCK)
                 own = after(source, y * down + x * across)
                 transpose_block(after(target, y * pitch + x * unit), onwards, own, across, unit)
-    elif unit == 1:
-        _copy_each(target, pitch, source, patch, 1)
-    elif unit == 3:
-        _copy_each(target, pitch, source, patch, 3)
-    elif unit == 4:
-        _copy_each(target, pitch, source, patch, 4)
-    elif unit == 8:
-        _copy_each(target, pitch, source, patch, 8)
-    elif unit == 12:
-        _copy_each(target, pitch, source, patch, 12)
     else:
-        _copy_each(target, pitch, source, patch, unit)
-
-
-@inlined
-def _copy_each(target: Pointer, pitch: int, source: Pointer, patch: _Patch, unit: int) -> None:
-    for left in range(0, patch.columns, BLOCK):
-        for y in range(patch.rows):
-            for x in range(left, min(left + BLOCK, patch.columns)):
-                own = after(source, y * patch.down + x * patch.across)
-                copy_items(after(target, y * pitch + x * unit), own, unit)
+        for left in range(0, columns, BLOCK):
+            for y in range(rows):
+                for x in range(left, min(left + BLOCK, columns)):
+                    own = after(source, y * down + x * across)
+                    copy_pixel(after(target, y * pitch + x * unit), own, unit)

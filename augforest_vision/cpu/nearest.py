@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from augforest.jit.compiling import helper, inlined
+from augforest.jit.compiling import helper
 from augforest.jit.pointers import Pointer, after, copy_items, pointer
 from augforest_vision.cpu.bands import Raster, between, f32, planes_in, rows_in_a_band, span_of
 from augforest_vision.cpu.positions import locate
+from augforest_vision.cpu.shuffles import copy_pixel
 from augforest_vision.steps import MIRRORED, TIE_BREAK, affine_of
 
 
@@ -50,27 +51,6 @@ def pick_nearest(
                 if in_order:
                     copy_items(result, after(image, own[left] * unit), run * unit)
                 else:
-                    _pick_any(result, image, after(own, left), run, unit)
-
-
-@inlined
-def _pick_any(target: Pointer, source: Pointer, places: Pointer, count: int, unit: int) -> None:
-    # Constant sizes let the compiler copy a pixel in one or two moves.
-    if unit == 1:
-        _pick(target, source, places, count, 1)
-    elif unit == 3:
-        _pick(target, source, places, count, 3)
-    elif unit == 4:
-        _pick(target, source, places, count, 4)
-    elif unit == 8:
-        _pick(target, source, places, count, 8)
-    elif unit == 12:
-        _pick(target, source, places, count, 12)
-    else:
-        _pick(target, source, places, count, unit)
-
-
-@inlined
-def _pick(target: Pointer, source: Pointer, places: Pointer, count: int, unit: int) -> None:
-    for i in range(count):
-        copy_items(after(target, i * unit), after(source, places[i] * unit), unit)
+                    for i in range(run):
+                        pixel = after(image, own[left + i] * unit)
+                        copy_pixel(after(result, i * unit), pixel, unit)

@@ -29,33 +29,45 @@ from augforest_vision.cpu.bands import (
     write,
 )
 from augforest_vision.steps import (
-    ARGUMENTS,
     CALL,
     COLUMNS,
-    CONTRAST,
     END,
+    FIRST_POINTWISE,
     KIND,
+    LAST_TO_READ_AROUND,
     NEAREST,
     PAIR,
-    RESCALE,
     SLACK,
     WARP,
     Programs,
+    affine_of,
 )
 
-# What `paint` does with its `extra` address. The first two find partners there, and the last fills.
+# The jobs of `paint`. At its `extra` address, images have their partners, and masks their fills.
 CHECKED_IMAGES, IMAGES, MASKS = range(3)
 
 _LOWEST, _HIGHEST = f32(-SLACK), f32(1 + SLACK)
 
 
 class _Room(NamedTuple):
-    """Floats to work in."""
+    """Floats to work in. A step that has no partner may use that band for something else."""
 
     band: Pointer
     partner: Pointer
     maps: Pointer
     warp: Pointer
+
+
+@helper
+def _room_for(raster: Raster, mask: bool) -> tuple[Pointer, _Room]:
+    """The memory to release, and its parts. A mask needs no band, but a row of fill."""
+    span = span_of(raster)
+    band = 0 if mask else raster.channels * span
+    maps = band + max(band, (size_of(raster) // raster.height // 64 + 1) * 16)
+    warp = maps + raster.channels * measures.LEVELS
+    memory = allocate(4 * (warp + bilinear.ROOM * span + 2 * band))
+    floats = pointer(aligned(memory), f32)
+    return memory, _Room(floats, after(floats, band), after(floats, maps), after(floats, warp))
 
 
 @spliced
@@ -78,12 +90,12 @@ def _paint_one(
         copies = kind == WARP and (whole or mask or step[NEAREST] != 0)
         # A step that reads other pixels cannot work in place, and some warps want another layout.
         layout = bilinear.as_words(raster) if kind == WARP and not copies else raster
-        apart = (painted and kind < CONTRAST) or layout != raster or raster.width == 1
+        apart = (painted and kind <= LAST_TO_READ_AROUND) or layout != raster or raster.width == 1
         spare = allocate(size_of(layout) + 4 if apart else 0)
         if apart:
             _convert(raster, image, layout, aligned(spare), room)
             image = aligned(spare)
-        elif kind == WARP and not (whole and step[ARGUMENTS]):
+        elif kind == WARP and not (whole and affine_of(step)[0]):
             # Scattered reads of an image that is not in the cache take several times as long.
             touch(image, size)
         if copies:
@@ -108,18 +120,16 @@ def _pass(
 ) -> Pointer:
     """One step and the pointwise ones that follow it. Returns the next."""
     kind, rows, span, step = head[KIND], rows_in_a_band(raster), span_of(raster), head
-    filtered = WARP < kind < CONTRAST
+    filtered = WARP < kind <= LAST_TO_READ_AROUND
     lines = allocate(4 * filters.floats_in(filters.ring_at(room.band, head, raster)) * filtered)
     ring = filters.ring_at(pointer(aligned(lines), f32), head, raster)
-    if CONTRAST <= kind < RESCALE:
+    if LAST_TO_READ_AROUND < kind < FIRST_POINTWISE:
         whole = band_at(room.band, span, rows * raster.width, raster)
         measures.measure(head, raster, image, whole, room.maps, room.partner)
     for top in range(0, raster.height, rows):
         first, count = top * raster.width, min(rows, raster.height - top) * raster.width
-        band, beside = (
-            band_at(room.band, span, count, raster),
-            band_at(room.partner, span, count, raster),
-        )
+        band = band_at(room.band, span, count, raster)
+        beside = band_at(room.partner, span, count, raster)
         if kind == WARP:
             bilinear.interpolate(head, raster, image, top, band, room.warp)
         elif filtered:
@@ -127,10 +137,10 @@ def _pass(
         else:
             if measures.needs_floats(head, raster):
                 read(raster, image, first, band)
-            if kind < RESCALE:
+            if kind < FIRST_POINTWISE:
                 measures.remap(head, raster, image, first, band, room.maps, room.partner)
-        step = head if kind >= RESCALE else after(head, COLUMNS)
-        while step[KIND] >= RESCALE:
+        step = head if kind >= FIRST_POINTWISE else after(head, COLUMNS)
+        while step[KIND] >= FIRST_POINTWISE:
             if step[KIND] == PAIR:
                 read(raster, partner, first, beside)
             pointwise.apply(step, raster, first, band, beside)
@@ -201,38 +211,17 @@ def paint(
     Returns false, and stops, if an image that it checks has a value outside [0, 1].
     """
     raster, mask = Raster(channels, height, width, step, depth), job == MASKS
-    size, span = size_of(raster), span_of(raster)
-    # A mask needs no band, but a move keeps a row of fill in place of a partner's.
-    band, row = 0 if mask else channels * span, (size // height // 64 + 1) * 16
-    partner, maps = max(band, row), channels * measures.LEVELS
-    memory = allocate(4 * (band + partner + maps + bilinear.ROOM * span + 2 * band))
-    floats = pointer(aligned(memory), f32)
-    room = _Room(
-        floats,
-        after(floats, band),
-        after(floats, band + partner),
-        after(floats, band + partner + maps),
-    )
+    size, checked = size_of(raster), job == CHECKED_IMAGES and depth == 4
+    memory, room = _room_for(raster, mask)
     good = True
     for number in range(len(programs)):
         at = number * size
-        if (
-            job == CHECKED_IMAGES
-            and depth == 4
-            and not _in_range(pointer(source + at, f32), size // 4)
-        ):
+        if checked and not _in_range(pointer(source + at, f32), size // 4):
             good = False
             break
         program = after(pointer(programs, np.float64), number * programs.shape[1] * COLUMNS)
+        before, result = pointer(source + at, np.uint8), pointer(target + at, np.uint8)
         own = pointer(extra + (number * depth if mask else at), np.uint8)
-        _paint_one(
-            program,
-            raster,
-            pointer(source + at, np.uint8),
-            pointer(target + at, np.uint8),
-            own,
-            room,
-            mask,
-        )
+        _paint_one(program, raster, before, result, own, room, mask)
     release(memory)
     return good

@@ -8,12 +8,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from augforest.jit.compiling import instruction
 
 # Pixels along a block.
-BLOCK = 16
-# The sizes of a pixel, in bytes, that each intrinsic knows. It does nothing for others.
+BLOCK, LONG_BLOCK = 16, 64
+# The sizes of a pixel, in bytes, that reversing and transposing know. They skip others.
 REVERSIBLE = (1, 3, 4, 8, 12)
 TRANSPOSABLE = (1, 3, 4)
 
@@ -21,17 +22,18 @@ _BYTE = ir.IntType(8)
 
 
 @instruction
-def reverse_block(typing: Any, target: Any, source: Any, unit: Any) -> Any:
-    """Copy a block of pixels in reverse order."""
+def reverse_block(typing: Any, target: Any, source: Any, unit: Any, count: Any) -> Any:
+    """Copy `BLOCK` pixels in reverse order, or `LONG_BLOCK` of one byte each."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         for size in _cases(builder, values[2], REVERSIBLE):
-            order = [pixel * size + byte for pixel in range(BLOCK)[::-1] for byte in range(size)]
-            row = _load(builder, values[1], BLOCK * size)
-            _store(builder, values[0], _shuffle(builder, row, row, order))
+            for length in _cases(builder, values[3], (BLOCK, LONG_BLOCK) if size == 1 else [BLOCK]):
+                order = [i * size + byte for i in range(length)[::-1] for byte in range(size)]
+                row = _load(builder, values[1], length * size)
+                _store(builder, values[0], _shuffle(builder, row, row, order))
         return context.get_dummy_value()
 
-    return types.none(target, source, types.intp), build
+    return types.none(target, source, types.intp, types.intp), build
 
 
 @instruction
@@ -63,6 +65,25 @@ def transpose_block(
         return context.get_dummy_value()
 
     return types.none(target, types.intp, source, types.intp, types.intp), build
+
+
+@instruction
+def copy_pixel(typing: Any, target: Any, source: Any, unit: Any) -> Any:
+    """A usual size takes one or two moves. The compiler makes a loop for each of them."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        other, done = builder.append_basic_block(), builder.append_basic_block()
+        switch = builder.switch(values[2], other)
+        for size in (*map(values[2].type, REVERSIBLE), None):
+            builder.position_at_end(other if size is None else builder.append_basic_block())
+            if size is not None:
+                switch.add_case(size, builder.block)
+            cgutils.raw_memcpy(builder, values[0], values[1], size or values[2], 1)
+            builder.branch(done)
+        builder.position_at_end(done)
+        return context.get_dummy_value()
+
+    return types.none(target, source, types.intp), build
 
 
 def _cases(builder: Any, unit: Any, sizes: Iterable[int]) -> Iterator[int]:

@@ -14,7 +14,7 @@ from torchvision.tv_tensors import Mask
 from augforest import Node, sequence
 from augforest_vision import ColourOrGrey, ForestTransform, TreeTransform, register_op
 from augforest_vision.cpu.painting import CHECKED_IMAGES, paint
-from augforest_vision.steps import END, KIND, MOST_STEPS_OF_AN_OP
+from augforest_vision.steps import END, KIND
 from tests.helpers import BUILT_IN, exactly, levels_apart, photo, run, trees
 from tests.vision.test_transform import seeded
 
@@ -69,10 +69,10 @@ def test_each_op_agrees_with_torch_across_blocks_and_bands(op, size, style, chan
 
 
 @pytest.mark.parametrize("op", BUILT_IN)
-def test_a_program_has_room_for_each_op(op):
+def test_a_program_has_just_the_room_for_each_op(op):
     runner = TreeTransform(Node(op)).runner
     (program,) = runner.draw(runner.uniforms.many(1), 8, 8)[0]
-    assert 0 < program[:, KIND].tolist().index(END) <= MOST_STEPS_OF_AN_OP
+    assert program[:, KIND].tolist().index(END) == len(program) - 1
 
 
 def test_a_warp_that_leaves_every_range_shows_the_fill():

@@ -183,13 +183,23 @@ def test_unsupported_input_is_refused_on_every_path(sample, message, p):
         TreeTransform(Node("horizontal_flip", p=p))(sample)
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def as_ray_sends(policy):
+    """Its arrays arrive read-only."""
+    buffers = []
+    pickled = pickle.dumps(policy, 5, buffer_callback=buffers.append)
+    return pickle.loads(pickled, buffers=map(bytes, buffers))
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x)), as_ray_sends]
+)
 def test_a_copy_behaves_alike_and_holds_no_image(clone):
     policy = TreeTransform(sequence(*map(Node, BUILT_IN)))
     size = len(pickle.dumps(policy))
     expected = seeded(policy, photo())
     assert len(pickle.dumps(policy)) == size
     assert torch.equal(seeded(clone(policy), photo()), expected)
+    assert len(clone(policy).trace(photo())[1]) == len(BUILT_IN)
 
 
 def test_sample_pairing_resizes_a_partner_and_does_without_one():
