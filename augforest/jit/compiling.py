@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite.binding import get_host_cpu_name
 from numba.extending import intrinsic, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_CPU = zlib.crc32(get_host_cpu_name().encode())
 
 
 def kernel(*argument_types: str, **options: Any) -> Callable[[_Function], _Function]:
@@ -21,12 +23,18 @@ def kernel(*argument_types: str, **options: Any) -> Callable[[_Function], _Funct
     def compiled(function: _Function) -> Any:
         # Numba would not notice that a helper in another file has changed.
         packages = {"augforest", function.__module__.partition(".")[0]}
-        function.__qualname__ += f"_{sum(map(_checksum, packages)):x}"
-        signatures = [f"({own},)" for own in argument_types]
-        try:
-            return numba.njit(signatures, cache=True, **_OPTIONS, **options)(function)
-        except RuntimeError:  # No folder is writable.
-            return numba.njit(signatures, **_OPTIONS, **options)(function)
+        name, parts = f"{function.__qualname__}_{_CPU + sum(map(_checksum, packages)):x}", []
+        for number, types in enumerate(argument_types):
+            # Ranks that start together could mix up the entries of one name, so each has its own.
+            function.__qualname__ = f"{name}_{number}"
+            try:
+                parts.append(numba.njit(f"({types},)", cache=True, **_OPTIONS, **options)(function))
+            except RuntimeError:  # No folder is writable.
+                parts.append(numba.njit(f"({types},)", **_OPTIONS, **options)(function))
+        whole: Any = parts[0]
+        for part in parts[1:]:
+            whole.add_overload(*part.overloads.values())
+        return whole
 
     return compiled
 
