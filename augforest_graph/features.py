@@ -10,6 +10,8 @@ from augforest_graph.kernels import features as kernels
 from augforest_graph.kernels.base import Floats, Mask
 from augforest_graph.union import Nodes
 
+_LARGE_PRIME = 2**32 - 5
+
 
 def zero_rows(nodes: Nodes, spared: Mask, x: Tensor) -> None:
     spared = spared if nodes.rows is None else spared.take(nodes.rows)
@@ -32,7 +34,9 @@ def add_noise(nodes: Nodes, sigma: Floats, seed: int, x: Tensor) -> None:
         kernels.add_noise(address, x.nbytes // x.shape[0], nodes.ptr, sigma, seed)
     else:
         sizes = sigma.astype(np.float32).repeat(nodes.counts()).reshape(-1, *[1] * (x.ndim - 1))
-        noise = torch.empty_like(x).normal_(generator=torch.Generator(x.device).manual_seed(seed))
+        # The seeds of node types differ in their top bits, which the CPU's generator ignores.
+        generator = torch.Generator(x.device).manual_seed(seed % _LARGE_PRIME)
+        noise = torch.empty_like(x).normal_(generator=generator)
         x += noise.mul_(_beside(x, sizes))
 
 

@@ -51,7 +51,7 @@ class SizeAndDegree(Grouper):
         return dict(zip(("sizes", "degrees"), self._bounds, strict=True))
 
     def fitted(self, inputs: Iterable[Any]) -> Self:
-        sizes, degrees = np.array([_measures(graph) for graph in inputs]).T
+        sizes, degrees = map(np.hstack, zip(*map(_measures, inputs), strict=True))
         return type(self)(_quantiles(sizes, self.sizes), _quantiles(degrees, self.degrees))
 
     def __call__(self, inputs: Any) -> list[Group]:

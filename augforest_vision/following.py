@@ -34,9 +34,9 @@ def augment(runner: Runner, sample: Any, drawn: Drawn | None = None) -> Any:
     if isinstance(sample, tv_tensors.Image):
         return runner.tensor(sample.as_subclass(Tensor), drawn).as_subclass(kind)
     parts = Parts(sample)
-    if parts.targets or parts.image is sample or isinstance(parts.image, tv_tensors.Video):
+    if parts.targets or isinstance(parts.image, tv_tensors.Video):
         return augment_parts(runner, parts, FIRST_TREE)
-    return parts.joined(augment(runner, parts.image))
+    return parts.joined(_with_drawn(runner, parts.image, None))
 
 
 def augment_parts(runner: Runner, parts: Parts, trees: NDArray[np.int64]) -> Any:
@@ -48,7 +48,7 @@ def augment_parts(runner: Runner, parts: Parts, trees: NDArray[np.int64]) -> Any
         batch, size = parts.batch, parts.size
         count, fills = 1 if batch is None else batch, []
         for target in parts.targets:
-            runner.check_targets_can_follow()
+            runner.check_targets_can_follow(trees)
             targets.check_target(target, size, batch)
             is_mask = isinstance(target, tv_tensors.Mask)
             fills.append(
@@ -69,8 +69,8 @@ def augment_parts(runner: Runner, parts: Parts, trees: NDArray[np.int64]) -> Any
         return parts.joined(image, *moved)
 
 
-def _with_drawn(runner: Runner, image: Any, drawn: Drawn) -> Any:
-    if isinstance(image, tv_tensors.Video):
+def _with_drawn(runner: Runner, image: Any, drawn: Drawn | None) -> Any:
+    if drawn and isinstance(image, tv_tensors.Video):
         frames, (programs, kinds, trees) = image.flatten(0, -4), drawn
         length = len(frames) // max(len(programs), 1)
         each = programs.repeat(length, 0), kinds, np.resize(trees, len(programs)).repeat(length)

@@ -62,10 +62,9 @@ class ForestTransform(ForestPolicy[TreeTransform], v2.Transform):
         if isinstance(sample, _NEVER_A_BATCH) or (type(sample) is Tensor and sample.ndim != 4):
             return augment(self._runners[self.route_one(sample, group)], sample)
         parts = Parts(sample)
-        if (count := parts.batch) is None:
-            return augment_parts(
-                self._runners[self.route_one(parts.image, group)], parts, FIRST_TREE
-            )
+        if (count := parts.batch) is None or count == 1:
+            runner = self._runners[self.route_one(parts.image, group)]
+            return augment_parts(runner, parts, FIRST_TREE)
         return augment_parts(self._joint_runner, parts, self.route(parts.image, group, count))
 
     def augment_sample(

@@ -37,7 +37,8 @@ class ColourOrGrey(Grouper):
             planes = memory.planes_at(memory.address_in(picture), raster)[None, :3]
         elif isinstance(inputs, np.ndarray):
             raster_of_array(inputs.shape, inputs.dtype)
-            planes = inputs.transpose(2, 0, 1)[None] if inputs.ndim == 3 else inputs[None, None]
+            pixels = np.asarray(inputs)
+            planes = pixels.transpose(2, 0, 1)[None] if pixels.ndim == 3 else pixels[None, None]
         elif isinstance(inputs, Tensor):
             images = inputs.select(-4, 0) if isinstance(inputs, tv_tensors.Video) else inputs
             raster = raster_of_tensor(images.shape, images.dtype)

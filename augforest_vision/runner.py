@@ -52,8 +52,8 @@ class Runner:
         self._columns = [np.array([s.columns(mirror) for s in styles]) for mirror in (False, True)]
         longest = max((STEP_COUNTS.get(op.name, 1) for op in sampler.ops), default=0)
         self._room = longest * sampler.depth + 1
-        self._need_rgb = [op.name for op in sampler.ops if op.family == RGB_FAMILY]
-        self._may_move = [op.name for op in sampler.ops if may_move_pixels(op)]
+        self._need_rgb = [op for op in sampler.ops if op.family == RGB_FAMILY]
+        self._may_move = [op for op in sampler.ops if may_move_pixels(op)]
         self._check_on_device = checks.DeviceValueCheck()
         self._previous = PreviousImage() if OPS["sample_pairing"] in sampler.ops else None
 
@@ -67,7 +67,7 @@ class Runner:
     ) -> Drawn:
         """A program for each row of `uniforms`, which it writes over."""
         if self._previous and len(uniforms) == 1:
-            self._previous.notice(uniforms.item(0))
+            self._previous.draw = uniforms.item(0)
         programs = np.empty((len(uniforms), self._room, COLUMNS))
         sampler, styles = self._sampler, self._columns[may_mirror]
         kinds = record(
@@ -75,10 +75,10 @@ class Runner:
         )
         return programs, kinds, trees
 
-    def check_targets_can_follow(self) -> None:
-        if self._may_move:
+    def check_targets_can_follow(self, trees: NDArray[np.int64] = FIRST_TREE) -> None:
+        if self._may_move and (names := self._names_in(trees, self._may_move)):
             raise ValueError(
-                f"the op {self._may_move[0]!r} may move pixels where masks, boxes and keypoints "
+                f"the op {names[0]!r} may move pixels where masks, boxes and keypoints "
                 "cannot follow; if it moves none, register it with moves_pixels=False"
             )
 
@@ -149,9 +149,9 @@ class Runner:
 
     def on_torch(self, images: Tensor, drawn: Drawn | None = None) -> Tensor:
         count, channels, height, width = images.shape
-        self._check_channels(channels)
-        self._check_on_device(images)
         programs, kinds, trees = drawn or self.draw(self.uniforms.many(count), height, width)
+        self._check_channels(channels, trees)
+        self._check_on_device(images)
         partners, rows = images, None
         if self._previous and count == 1:
             partner = self._previous.swap(images[0], bool(kinds & _PAIRS))
@@ -167,10 +167,10 @@ class Runner:
 
     def _alone(self, drawn: Drawn, source: int, target: int, raster: Raster) -> bool:
         """Returns whether the image's values were in range."""
-        programs, kinds, _ = drawn
+        programs, kinds, trees = drawn
         channels, height, width, step, depth = raster
         if channels != 3:
-            self._check_channels(channels)
+            self._check_channels(channels, trees)
         extra = 0
         if self._previous:
             image = torch.from_numpy(memory.planes_at(source, raster))
@@ -187,7 +187,7 @@ class Runner:
 
     def _together(self, drawn: Drawn, images: Tensor, target: int, raster: Raster) -> bool:
         programs, kinds, trees = drawn
-        self._check_channels(raster.channels)
+        self._check_channels(raster.channels, trees)
         extra = 0
         if kinds & _PAIRS:
             in_order = images if raster.step == 1 else images.movedim(1, 3)
@@ -199,9 +199,14 @@ class Runner:
             batches.finish_calls(programs, target, extra, raster, self._sampler.numbered)
         return True
 
-    def _check_channels(self, channels: int) -> None:
-        if self._need_rgb and channels not in (1, 3):
+    def _check_channels(self, channels: int, trees: NDArray[np.int64]) -> None:
+        odd = self._need_rgb and channels not in (1, 3)
+        if odd and (names := self._names_in(trees, self._need_rgb)):
             raise UnsuitableOpError(
-                f"{', '.join(self._need_rgb)} needs RGB, but the image has {channels} "
-                "channels; drop any alpha channel, or fit a policy on these images"
+                f"{', '.join(names)} needs RGB, but the image has {channels} channels; "
+                "drop any alpha channel, or fit a policy on these images"
             )
+
+    def _names_in(self, trees: NDArray[np.int64], ops: list[Op]) -> list[str]:
+        own = [self._sampler.own_ops[tree] for tree in set(trees.tolist())]
+        return [op.name for op in ops if any(op in others for others in own)]

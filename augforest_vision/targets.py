@@ -46,10 +46,11 @@ def mask_fills(
     styles: Sequence[Style], trees: NDArray[np.int64], count: int, dtype: torch.dtype
 ) -> Tensor:
     """The fill for each of `count` samples' masks."""
-    fills = _held_in(tuple([style.mask_fill for style in styles]), dtype)
-    if count == 1 == len(styles):
-        return fills
-    return fills[torch.from_numpy(np.resize(trees, count))]
+    if count == 1:
+        return _held_in((styles[trees.item()].mask_fill,), dtype)
+    present, places = np.unique(trees, return_inverse=True)
+    fills = _held_in(tuple(styles[tree].mask_fill for tree in present), dtype)
+    return fills[torch.from_numpy(np.resize(places, count))]
 
 
 @lru_cache(64)

@@ -212,8 +212,8 @@ class ForestPolicy(Policy, Generic[TreeT]):
 
     def _joint_walk(self, ops: Mapping[str, Any]) -> tuple[PathSampler[Any], Uniforms]:
         """For batches. Each op is the one that its tree was built with."""
-        own = {op.name: op for tree in self._tree_list for op in tree.ops}
-        sampler = PathSampler([tree.root for tree in self._tree_list], {**ops, **own})
+        trees = self._tree_list
+        sampler = PathSampler([tree.root for tree in trees], ops, [tree.ops for tree in trees])
         return sampler, Uniforms(sampler.width)
 
     def _with_trees(self, trees: Mapping[Group, TreeT]) -> Self:

@@ -1,6 +1,7 @@
 """Drawing paths through trees, with one compiled walk for a sample and for a batch."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ NO_OP = -1
 OP, ARITY, ARGUMENTS = 0, 1, 2
 
 _END = -1
+_NAME = attrgetter("name")
 
 
 class _Stop(NamedTuple):
@@ -59,22 +61,33 @@ class PathSampler(Generic[OpT]):
     """Turns `width` uniforms for each sample into that sample's ops and their arguments.
 
     Attributes:
-        numbered: The ops that the trees use, by their position in `ops`.
+        own_ops: The ops of each tree. By default, those in `ops` that it names.
+        numbered: The ops that the trees use, by their position in `ops`, or after those.
         table: The stops and actions, for `walk`. Row t is the start of tree t.
     """
 
-    def __init__(self, roots: Sequence[Node], ops: Mapping[str, OpT]) -> None:
-        names = {node.op for root in roots for node in root.nodes()}
-        self.ops = [ops[name] for name in sorted(names & set(ops))]
-        self._numbers = {op.name: list(ops).index(op.name) for op in self.ops}
-        self.numbered = {self._numbers[op.name]: op for op in self.ops}
+    def __init__(
+        self, roots: Sequence[Node], ops: Mapping[str, OpT], own_ops: Sequence[list[OpT]] = ()
+    ) -> None:
+        self.own_ops = own_ops or [
+            [ops[name] for name in sorted({node.op for node in root.nodes()} & set(ops))]
+            for root in roots
+        ]
+        # A name may have been registered again since a tree was built.
+        known = list(ops.values())
+        used = sorted({id(op): op for own in self.own_ops for op in own}.values(), key=_NAME)
+        known += [op for op in used if op not in known]
+        positions = {id(op): known.index(op) for op in used}
+        self.numbered = {positions[id(op)]: op for op in used}
+        self.ops = list(self.numbered.values())
         self.depth = max(root.depth for root in roots)
         self.stride = ARGUMENTS + max((op.arity for op in self.ops), default=0)
         self.width = self.depth * self.stride
 
         rows: list[Any] = [*[_Stop()] * len(roots), _Action()]
         for start, root in enumerate(roots):
-            applied = self._add(root, rows)
+            numbers = {op.name: positions[id(op)] for op in self.own_ops[start]}
+            applied = self._add(root, numbers, rows)
             rows.append(rows[applied]._replace(first_action=len(roots), action_count=1))
             rows[start] = _Stop(left=applied, right=len(rows) - 1, left_below=root.p, right_below=1)
         self.table = np.array(rows, np.float64)
@@ -108,25 +121,25 @@ class PathSampler(Generic[OpT]):
             levels.append(groups)
         return levels
 
-    def _add(self, node: Node, rows: list[Any]) -> int:
+    def _add(self, node: Node, numbers: dict[str, int], rows: list[Any]) -> int:
         options = node.choices or [node]
         stop = _Stop(len(rows), len(options))
-        rows.extend(map(self._action, options))
+        rows.extend(self._action(option, numbers.get(option.op, NO_OP)) for option in options)
         match node.children:
             case (lone,):
-                first = self._add(lone, rows)
+                first = self._add(lone, numbers, rows)
                 stop = stop._replace(left=first, left_below=lone.p, right_below=lone.p)
             case (left, right):
-                first, second = self._add(left, rows), self._add(right, rows)
+                first, second = self._add(left, numbers, rows), self._add(right, numbers, rows)
                 stop = stop._replace(left=first, right=second, left_below=left.p, right_below=1.0)
         rows.append(stop)
         return len(rows) - 1
 
-    def _action(self, node: Node) -> _Action:
-        if node.op not in self._numbers:
+    def _action(self, node: Node, number: int) -> _Action:
+        if number == NO_OP:
             return _Action()
-        op = self.numbered[self._numbers[node.op]]
-        action = _Action(self._numbers[node.op], op.magnitudes, op.arity)
+        op = self.numbered[number]
+        action = _Action(number, op.magnitudes, op.arity)
         if node.magnitude is None:
             return action
         if isinstance(node.magnitude, tuple):

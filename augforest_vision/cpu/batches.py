@@ -46,7 +46,7 @@ def finish_calls(
         for row in (row for row in range(kinds.index(END)) if kinds[row] == CALL):
             before = torch.from_numpy(planes_at(target + at, raster)).clone()
             image = before[: raster.channels]
-            values = call_users_op(ops, programs[number, row], (image / white).contiguous())
+            values = call_users_op(ops, programs[number, row], (image.float() / white).contiguous())
             values = values.detach().clamp(0, 1)
             image.copy_(values.mul_(255).round_() if white == 255 else values)
             rest = programs[number : number + 1, row + 1 :]

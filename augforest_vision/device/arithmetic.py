@@ -116,7 +116,7 @@ def _contrast(pixels: Tensor, group: Group) -> Tensor:
 def _stretch(pixels: Tensor, group: Group) -> Tensor:
     low, high = (end((2, 3), keepdim=True).float() for end in (pixels.amin, pixels.amax))
     gains, offsets = steps.stretching_line(low, high, group.white)
-    return offsets.addcmul(pixels, gains)
+    return offsets.float().addcmul(pixels, gains.float())
 
 
 def _equalize(pixels: Tensor, group: Group) -> Tensor:
@@ -128,12 +128,12 @@ def _equalize(pixels: Tensor, group: Group) -> Tensor:
     below_brightest = (darker * (histogram > 0)).amax(2, keepdim=True)
     levels = steps.equalized(darker, below_brightest).floor_().clamp_max_(255)
     table = torch.where(below_brightest >= 255, levels, _arange(pixels, 256))
-    table = table.to(torch.uint8) if group.white == 255 else table / 255
+    table = table.to(torch.uint8) if group.white == 255 else table.float() / 255
     return table.gather(2, bins).view(pixels.shape)
 
 
 def _call(pixels: Tensor, group: Group) -> Tensor:
-    each = zip(group.rows, pixels / group.white, strict=True)
+    each = zip(group.rows, (image.float() / group.white for image in pixels), strict=True)
     return torch.stack([call_users_op(group.ops, *pair) for pair in each]).mul_(group.white)
 
 

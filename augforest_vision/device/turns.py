@@ -62,7 +62,7 @@ def _turns(programs: Programs, images: Tensor) -> Iterator[tuple[Rows, NDArray[n
     while (left := lengths - taken).any():
         heads = programs[everyone, taken]
         kinds, warps = heads[:, KIND], heads[:, KIND] == steps.WARP
-        keys = 4 * kinds + np.where(warps, 2 * heads[:, NEAREST] + heads[:, MIRRORED], 0)
+        keys = 4 * kinds + warps * (2 * (heads[:, NEAREST] == 1) + (heads[:, MIRRORED] == 1))
         # Serving the longest programs first lets the others join them later.
         (rows,) = (keys == keys[left.argmax()]).nonzero()
         share, kind = len(rows) / len(programs), int(kinds[rows[0]])

@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch, Data, HeteroData
 
 from augforest import Node, sequence
 from augforest_graph import TreeTransform
@@ -45,3 +45,10 @@ def test_only_the_graphs_that_drew_noise_get_it(dtype):
     assert 5 < len(noisy) < 25
     assert (noisy.std(1) - 0.3).abs().max() < 0.02
     assert (noisy.corrcoef() - torch.eye(len(noisy))).abs().max() < 0.1
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_each_node_type_gets_noise_of_its_own(dtype):
+    graph = HeteroData({kind: {"x": torch.zeros(6, 3, dtype=dtype)} for kind in "ab"})
+    result = TreeTransform(Node("feature_noise"))(graph)
+    assert (result["a"].x != result["b"].x).all()

@@ -123,3 +123,10 @@ def test_another_librarys_transform_can_win_a_search(mirror):
     policy = fit(max_depth=1, **options)
     assert policy.root.op == "theirs"
     assert evidence(policy) == evidence(fit(max_depth=1, **options))
+
+
+def test_sample_pairing_remembers_the_last_image_beside_a_mask():
+    steps = A.Compose([TreeTransform(Node("sample_pairing", 0.5)).to_albumentations()])
+    images = (np.full((8, 9, 3), level, np.uint8) for level in (200, 0, 100))
+    results = [steps(image=image, mask=image[..., 0])["image"].mean() for image in images]
+    assert results == [200, 100, 50]

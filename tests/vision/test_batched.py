@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torchvision.tv_tensors import Mask
 
 from augforest import Node, sequence
-from augforest_vision import ForestTransform, TreeTransform
+from augforest_vision import ForestTransform, TreeTransform, register_op
 from augforest_vision.device.masks import move_masks_on_torch
 from augforest_vision.geometry import move_masks
 from benchmarks.speed.meter import Meter, peak_bytes
@@ -90,6 +90,24 @@ def test_masks_move_alike_on_both_back_ends(root, padding_mode, dtype):
     masks, fills = torch.randint(9, (6, 2, 18, 23)).to(dtype), torch.arange(6).to(dtype)
     first, second = (move(masks, programs, fills) for move in (move_masks, move_masks_on_torch))
     assert (first != second).double().mean() < 0.002
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_a_default_type_of_float64_changes_nothing(back_end):
+    kernel = torch.full((3, 3, 1, 1), 0.3)
+    register_op("mix", lambda image: torch.conv2d(image.mul_(1), kernel))
+    policy = TreeTransform(Node("any_of", choices=[Node(op) for op in [*BUILT_IN, "mix"]]))
+    for batch in (photo(8, 9).repeat(300, 1, 1, 1), photo(8, 9).repeat(300, 1, 1, 1) / 255):
+        torch.manual_seed(0)
+        expected = run(policy, batch, back_end)
+        torch.manual_seed(0)
+        torch.set_default_dtype(torch.float64)
+        try:
+            result = run(policy, batch, back_end)
+        finally:
+            torch.set_default_dtype(torch.float32)
+        assert result.dtype == batch.dtype
+        assert levels_apart(result, expected).max() <= 1
 
 
 def test_gradients_reach_the_image():

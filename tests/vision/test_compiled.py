@@ -12,7 +12,7 @@ from torchvision.transforms.v2 import functional as F
 from torchvision.tv_tensors import Mask
 
 from augforest import Node, sequence
-from augforest_vision import ColourOrGrey, ForestTransform, TreeTransform, register_op
+from augforest_vision import ColourOrGrey, TreeTransform, register_op
 from augforest_vision.cpu.painting import CHECKED_IMAGES, paint
 from augforest_vision.steps import END, KIND
 from tests.helpers import BUILT_IN, exactly, levels_apart, photo, run, trees
@@ -147,30 +147,6 @@ def test_threads_may_share_a_policy():
     with ThreadPoolExecutor(4) as pool:
         for image, result in zip(images, pool.map(policy, images), strict=True):
             assert torch.equal(result, F.posterize(F.vertical_flip(F.invert(image)), 3))
-
-
-def test_a_forest_pairs_images_within_their_groups():
-    pair = Node("sample_pairing", 0.5)
-    forest, batch = ForestTransform({"a": pair, "b": pair}), torch.arange(5.0).view(5, 1, 1, 1) / 8
-    for images in (batch, batch.clone().requires_grad_()):
-        assert (forest(images, group=list("abaab")).flatten() * 8).tolist() == [
-            1.5,
-            2.5,
-            1,
-            2.5,
-            2.5,
-        ]
-
-
-def test_each_tree_of_a_forest_keeps_its_settings_in_a_batch():
-    shift = exactly("translate_x", 0.5)
-    styles = [{"fill": 1, "mask_fill": 7}, {"padding_mode": "symmetric"}]
-    forest = ForestTransform({n: TreeTransform(shift, **own) for n, own in enumerate(styles)})
-    batch = torch.tensor([0.25, 0.5]).repeat(2, 1, 1, 1)
-    for images in (batch, batch.clone().requires_grad_()):
-        moved, masks = forest(images, Mask(torch.tensor([[[1, 2]]] * 2)), group=[0, 1])
-        assert moved.flatten(1).tolist() == [[1, 0.25], [0.25, 0.25]]
-        assert masks.flatten(1).tolist() == [[7, 1], [1, 1]]
 
 
 def test_it_runs_inside_a_compiled_function():
