@@ -33,8 +33,10 @@ class ColourOrGrey(Grouper):
             raster = raster_of_picture(inputs)
             if raster is None or raster.channels == 1:
                 return ["grey"]
-            picture = memory.in_one_piece(inputs, raster)
-            planes = memory.planes_at(memory.address_in(picture), raster)[None, :3]
+            picture = memory.with_own_memory(inputs)
+            if not (address := memory.address_in(picture)):
+                return self(np.asarray(picture))
+            planes = memory.planes_at(address, raster)[None, :3]
         elif isinstance(inputs, np.ndarray):
             raster_of_array(inputs.shape, inputs.dtype)
             pixels = np.asarray(inputs)

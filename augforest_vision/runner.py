@@ -83,15 +83,20 @@ class Runner:
             )
 
     def picture(self, picture: Image.Image, drawn: Drawn | None = None) -> Image.Image:
-        raster = raster_of_picture(picture)
-        if raster is None:
-            return Image.fromarray(self.array(np.asarray(picture), drawn))
-        drawn = drawn or self.draw(self.uniforms.one(), raster.height, raster.width)
-        if not drawn[1] and self._may_skip(raster):
-            return picture
-        source, result = memory.in_one_piece(picture, raster), memory.new_picture(raster)
-        self._alone(drawn, memory.address_in(source), memory.address_in(result), raster)
-        return result
+        # Converting to an array and back takes longer than most ops, so it is the last resort.
+        if raster := raster_of_picture(picture):
+            channels, height, width, _, _ = raster
+            drawn = drawn or self.draw(self.uniforms.one(), height, width)
+            if not drawn[1] and self._may_skip(raster):
+                return picture
+            picture = memory.with_own_memory(picture)
+            if source := memory.address_in(picture):
+                result = Image.new("RGB" if channels == 3 else "L", (width, height), None)
+                if target := memory.address_in(result):
+                    self._alone(drawn, source, target, raster)
+                    return result
+        result = Image.fromarray(self.array(np.asarray(picture), drawn))
+        return result.copy() if result.readonly else result
 
     def array(self, array: NDArray[Any], drawn: Drawn | None = None) -> NDArray[Any]:
         shape, dtype = array.shape, array.dtype

@@ -34,28 +34,19 @@ def _pixels_in(arrow_array: int) -> int:
     return pointer(fields[_BUFFERS], np.int64)[1]
 
 
-def new_picture(raster: Raster) -> Image.Image:
-    """An image in one piece of memory, with no gaps between its rows."""
-    channels, height, width, _, _ = raster
-    return Image.Image()._new(_core.new_block("RGB" if channels == 3 else "L", (width, height)))
-
-
-def in_one_piece(picture: Image.Image, raster: Raster) -> Image.Image:
-    """The image, or a copy that lies as `new_picture` does."""
-    channels, height, width, step, _ = raster
-    # PIL splits large images, and may pad rows. It crashes on exporting memory that it only
-    # borrows, as grey images often do.
-    whole = step * height * width <= _core.get_block_size() and _core.get_alignment() == 1
-    if whole and channels == 3 and not picture.readonly:
-        return picture
-    copy = new_picture(raster)
-    copy.im.paste(picture.im, (0, 0, width, height))
-    return copy
+def with_own_memory(picture: Image.Image) -> Image.Image:
+    """PIL crashes on exporting memory that it only borrows, as grey images often do."""
+    return picture.copy() if picture.mode == "L" or picture.readonly else picture
 
 
 def address_in(picture: Image.Image) -> int:
-    """Of an image in one piece. Converting it to an array would take longer than most ops."""
-    capsule = picture.im.__arrow_c_array__()
+    """Of an image with its own memory, or 0 if its rows do not follow each other there."""
+    if _core.get_alignment() != 1:
+        return 0
+    try:
+        _, capsule = picture.__arrow_c_array__()
+    except ValueError:  # PIL splits large images.
+        return 0
     return _pixels_in(_open_capsule(capsule, b"arrow_array"))
 
 
