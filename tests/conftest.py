@@ -22,12 +22,14 @@ settings.load_profile("repeatable")
 
 @pytest.fixture(autouse=True)
 def _isolated():
-    """Seed each test, and forget the ops that it registers."""
+    """Seed each test, and forget the ops that it registers and the threads that it sets."""
     torch.manual_seed(0)
+    threads = torch.get_num_threads()
     registries = [
         (module.OPS, dict(module.OPS)) for module in (augforest_graph.ops, augforest_vision.ops)
     ]
     yield
+    torch.set_num_threads(threads)
     for registry, before in registries:
         registry.clear()
         registry.update(before)

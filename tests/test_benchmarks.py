@@ -89,7 +89,6 @@ def test_one_command_prints_every_table(images, monkeypatch, capsys):
         monkeypatch.setattr(module, name, value)
     monkeypatch.setitem(pictures.BATCHES, 32, 2)
     monkeypatch.delitem(pictures.BATCHES, 224)
-    monkeypatch.setattr("torch.set_num_threads", bool)
     monkeypatch.setitem(speed.TABLES, "gpu", ("The GPU's rows, on the CPU", gpu.rows))
     monkeypatch.delitem(speed.TABLES, "starts")  # It would compile everything again.
     monkeypatch.setattr("sys.argv", ["", "--graphs", "rings", "--rounds", "1", "--seeds"])

@@ -27,9 +27,6 @@ PAGES = [p for p in MANUAL if "```python" in p.read_text("utf-8") and p.stem != 
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    threads = torch.get_num_threads()
-    yield
-    torch.set_num_threads(threads)
 
 
 def write_photos(folder, count=8):
