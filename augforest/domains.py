@@ -4,7 +4,7 @@ A domain is an object named by an entry point in the group `augforest.domains`. 
 imported to recognise a sample, so its module must leave heavy imports until they are needed.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -13,6 +13,7 @@ from typing import Any, Literal, Protocol
 
 from torch import Tensor
 
+from augforest.datasets import Problem
 from augforest.policy.forest import ForestPolicy
 from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
@@ -47,16 +48,6 @@ class Shipped:
     origin: Literal["learned", "published"]
     summary: str
     source: Path | Callable[[], Any]
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A data set that was found on disk, with a model that suits it."""
-
-    make_model: Callable[[], Any]
-    train: Any
-    val: Any
-    summary: str
 
 
 class Viewer(Protocol):
@@ -97,6 +88,9 @@ class Domain(Protocol):
 
     def read_folder(self, path: Path) -> Problem | None:
         """For the command line. `None` says that the path holds no data of this domain."""
+
+    def fitted(self, inputs: Iterable[Any]) -> "Domain":
+        """This domain, with what all of a fit's inputs show as settings of each policy it makes."""
 
     def fixed_policies(self, item: Any, objective: str) -> Mapping[str, TreePolicy[Any]]:
         """The policies that users have for nothing, by name, for inputs like this one."""

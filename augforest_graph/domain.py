@@ -1,14 +1,15 @@
 """Graphs, as the core sees them. Importing this module loads neither PyG nor the kernels."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from augforest.domains import Hints, Problem, Viewer
+from augforest.datasets import Problem
+from augforest.domains import Hints, Viewer
 from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
@@ -57,6 +58,9 @@ class Graphs:
         from augforest_graph.folders import read_folder
 
         return read_folder(path)
+
+    def fitted(self, inputs: Iterable[Any]) -> "Graphs":
+        return self
 
     def fixed_policies(self, item: Any, objective: str) -> dict[str, "TreeTransform"]:
         from augforest_graph import presets

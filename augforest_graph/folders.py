@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from augforest.domains import Problem
+from augforest.datasets import Problem
 
 _EDGES = "_A.txt"
 

@@ -16,7 +16,7 @@ class ForestTransform(ForestPolicy[TreeTransform], BaseTransform):
     """Augments each graph with its group's tree. It takes what a `TreeTransform` takes.
 
     `group=` is a label, or a label for each graph of a batch. Without it, the forest asks its
-    grouper; and without one, each graph draws a tree by weight.
+    grouper. Only in a `mixture` does each graph draw a tree by weight.
     """
 
     tree_type = TreeTransform
@@ -28,8 +28,9 @@ class ForestTransform(ForestPolicy[TreeTransform], BaseTransform):
         *,
         shares: Mapping[Any, float] | None = None,
         grouper: Grouper | None = None,
+        mixture: bool = False,
     ) -> None:
-        ForestPolicy.__init__(self, trees, weights, shares=shares, grouper=grouper)
+        ForestPolicy.__init__(self, trees, weights, shares=shares, grouper=grouper, mixture=mixture)
         # One walk serves a batch of any mix, so each op runs once at each level.
         self._paths, self._path_uniforms = self._joint_walk(OPS)
         needed = [tree.needed_roles for tree in self._tree_list if tree.needed_roles is not None]

@@ -1,6 +1,6 @@
 """Images, as the core sees them. Importing this module loads no image library but PIL."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from augforest.domains import Hints, Problem, Viewer
+from augforest.datasets import Problem
+from augforest.domains import Hints, Viewer
 from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
@@ -75,6 +76,9 @@ class Vision:
         from augforest_vision.folders import read_folder
 
         return read_folder(path)
+
+    def fitted(self, inputs: Iterable[Any]) -> "Vision":
+        return self
 
     def fixed_policies(self, item: Tensor, objective: str) -> dict[str, "TreeTransform"]:
         from augforest_vision import presets

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 from torchvision.transforms.v2 import functional as F
 
-from augforest.domains import Problem
+from augforest.datasets import Problem
 from augforest_vision.checks import DEEP_WHITE
 from augforest_vision.models import small_cnn
 

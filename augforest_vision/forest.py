@@ -25,7 +25,7 @@ class ForestTransform(ForestPolicy[TreeTransform], v2.Transform):
     """Augments each image with its group's tree. It takes what a `TreeTransform` takes.
 
     `group=` is a label, or a label for each image of a batch. Without it, the forest asks its
-    grouper; and without one, each image draws a tree by weight.
+    grouper. Only in a `mixture` does each image draw a tree by weight.
 
     >>> import torch
     >>> forest = ForestTransform({"left": Node("horizontal_flip"), "right": Node("identity")})
@@ -43,9 +43,10 @@ class ForestTransform(ForestPolicy[TreeTransform], v2.Transform):
         *,
         shares: Mapping[Any, float] | None = None,
         grouper: Grouper | None = None,
+        mixture: bool = False,
     ) -> None:
         v2.Transform.__init__(self)
-        ForestPolicy.__init__(self, trees, weights, shares=shares, grouper=grouper)
+        ForestPolicy.__init__(self, trees, weights, shares=shares, grouper=grouper, mixture=mixture)
         self._runners = [tree.runner for tree in self._tree_list]
         # One walk serves a batch of any mix.
         styles = [runner.styles[0] for runner in self._runners]

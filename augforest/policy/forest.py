@@ -55,6 +55,7 @@ class ForestPolicy(Policy, Generic[TreeT]):
         *,
         shares: Mapping[Any, float] | None = None,
         grouper: Grouper | None = None,
+        mixture: bool = False,
     ) -> None:
         if not isinstance(trees, Mapping) or not 0 < len(trees) <= MAX_GROUPS:
             raise ValueError(f"trees must be a dict from 1 to {MAX_GROUPS:,} groups to their trees")
@@ -73,7 +74,7 @@ class ForestPolicy(Policy, Generic[TreeT]):
         self._uniforms = Uniforms(1)
         if grouper and (missing := [g for g in grouper.groups if g not in self._trees]):
             raise ValueError(f"the grouper can return {missing[0]!r}; give that group a tree")
-        self.grouper = grouper
+        self.grouper, self.mixture = grouper, mixture
         # In a tuple, or a forest that is a module would count the model among its own parts.
         self._model: tuple[nn.Module, ...] = ()
         self.report: ForestReport | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ class Data:
     held_out: Samples
     unlabeled: Samples | None
     task: Task
+    domain: Domain
 
 
 def find_domain(datasets: Mapping[str, Any], name: str | None) -> Domain:
@@ -61,6 +63,7 @@ def read_data(
             for name, dataset in datasets.items()
         }
     domain.collate([source[0] for source in sources.values()])
+    fitted = domain.fitted(chain.from_iterable(sources.values()))
     if grouping:
         grouping.assign(datasets, sources, rows)
     sets = {name: Samples(s, torch.arange(len(s.labels))) for name, s in sources.items()}
@@ -85,7 +88,7 @@ def read_data(
             raise ValueError("no class has a second sample to hold out; pass val, or more data")
         train, *others = (Samples(train.source, part.nonzero()[:, 0]) for part in (~held, held))
     # In class order, an op that mixes neighbours would be scored on mixes within one class.
-    return Data(train, others[0].shuffled(generator), unlabeled, learned)
+    return Data(train, others[0].shuffled(generator), unlabeled, learned, fitted)
 
 
 def _rows(count: int, limit: int | None, generator: torch.Generator) -> list[int]:

@@ -70,7 +70,7 @@ def build_rig(
     trainer = Trainer(
         replace(data.task, own_loss=loss),
         OBJECTIVES[objective](data.unlabeled),
-        Feed(found, device, batch_size, post_transform),
+        Feed(data.domain, device, batch_size, post_transform),
         float(learning_rate),
         device.type == "cuda" if mixed_precision is None else mixed_precision,
         optimizer,
