@@ -2,7 +2,8 @@
 
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -27,16 +28,43 @@ def kernel(*argument_types: str, **options: Any) -> Callable[[_Function], _Funct
         for number, types in enumerate(argument_types):
             # Ranks that start together could mix up the entries of one name, so each has its own.
             function.__qualname__ = f"{name}_{number}"
-            try:
-                parts.append(numba.njit(f"({types},)", cache=True, **_OPTIONS, **options)(function))
-            except RuntimeError:  # No folder is writable.
-                parts.append(numba.njit(f"({types},)", **_OPTIONS, **options)(function))
+            parts.append(_compiled(function, f"({types},)", {**_OPTIONS, **options}))
         whole: Any = parts[0]
         for part in parts[1:]:
             whole.add_overload(*part.overloads.values())
         return whole
 
     return compiled
+
+
+def _compiled(function: Any, signature: str, options: dict[str, Any]) -> Any:
+    """The cache only saves time, so no fault of its disk or its files may stop a program."""
+    with _jit_enabled():
+        try:
+            compiled: Any = numba.njit(cache=True, **options)(function)
+        except RuntimeError:  # No folder is writable.
+            return numba.njit(signature, **options)(function)
+        with suppress(Exception):
+            compiled.compile(signature)
+        if not compiled.signatures:
+            with suppress(Exception):
+                compiled.recompile()  # This empties the function's cache, damaged files and all.
+                compiled.compile(signature)
+        if not compiled.signatures:
+            return numba.njit(signature, **options)(function)
+        compiled.disable_compile()
+        return compiled
+
+
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """`NUMBA_DISABLE_JIT` is for debugging the user's own code. Kernels cannot run as Python."""
+    config: Any = numba.config
+    disabled, config.DISABLE_JIT = config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = disabled
 
 
 def readable(kind: str, axes: int, order: str = "C") -> str:
@@ -61,7 +89,8 @@ def inlined(function: _Function) -> _Function:
 
 def spliced(function: _Function) -> _Function:
     """For a function that only calls large helpers. Each level of calls compiles those again."""
-    return cast(_Function, numba.njit(inline="always")(function))
+    with _jit_enabled():
+        return cast(_Function, numba.njit(inline="always")(function))
 
 
 def reduction(function: _Function) -> _Function:
