@@ -1,7 +1,8 @@
 """A policy as an albumentations transform. Import this module before `A.load` reads one."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
@@ -11,8 +12,10 @@ from numpy.typing import NDArray
 
 from augforest.policy import file, loading
 from augforest.policy.forest import ForestPolicy
+from augforest.policy.uniforms import Uniforms
 from augforest_vision import geometry
 from augforest_vision.runner import Drawn, Runner
+from augforest_vision.style import Targets
 from augforest_vision.targets import mask_fills
 
 try:
@@ -24,7 +27,7 @@ except ImportError as error:
         'this needs albumentations: pip install "augforest[albumentations]"'
     ) from error
 
-_TARGETS = ("mask", "masks", "mask3d", "masks3d", "bboxes", "keypoints")
+_MASKS = {"mask", "masks", "mask3d", "masks3d"}
 _ANGLE, _SCALE = 3, 4
 
 
@@ -37,33 +40,36 @@ class Policy(DualTransform):
 
     def __init__(self, policy: str, p: float = 1.0) -> None:
         super().__init__(p=p)
-        self.policy = policy
+        self.policy, self._coin = policy, Uniforms(1)
         self._policy = loading.build(file.document_in(policy.encode()))
         if self._policy.domain != "vision":
             raise ValueError("albumentations takes images; pass an image policy")
-        self._runners: list[Runner] = [tree.runner for _, tree in self._policy.panels()]
+        self._trees: list[Any] = [tree for _, tree in self._policy.panels()]
+
+    def should_apply(self, force_apply: bool = False) -> bool:
+        if force_apply or self.p in (0, 1):
+            return self.p > 0
+        with self._generator():
+            return self._coin.one().item() < self.p
 
     def get_params_dependent_on_data(
         self, params: dict[str, Any], data: dict[str, Any]
     ) -> dict[str, Any]:
         kinds = {self._additional_targets.get(k, k) for k, v in data.items() if v is not None}
-        # albumentations' own generators repeat in each worker and epoch, so a seed given to
-        # `Compose` counts only outside them.
-        seeded = self.seed is not None and torch.utils.data.get_worker_info() is None
-        with torch.random.fork_rng([], enabled=seeded):
-            if seeded:
-                torch.default_generator.manual_seed(int(self.random_generator.integers(2**31)))
+        with self._generator():
             number = 0
             if isinstance(self._policy, ForestPolicy):
                 number = self._policy.route_one(_first_image(data), data.get("group"))
-            uniforms = self._runners[number].uniforms.one().tolist()
-        if kinds.intersection(_TARGETS):
-            self._runners[number].check_targets_can_follow()
-        located = bool(kinds & {"bboxes", "keypoints"})
-        return {"tree": number, "uniforms": uniforms, "located": located}
+            uniforms = self._trees[number].runner.uniforms.one().tolist()
+        targets = Targets.MASKS if kinds & _MASKS else Targets.NONE
+        if kinds & {"bboxes", "keypoints"}:
+            targets = Targets.LOCATIONS
+        if targets:
+            self._trees[number].runner.check_targets_can_follow()
+        return {"tree": number, "uniforms": uniforms, "targets": int(targets)}
 
     def apply(self, img: NDArray[Any], **params: Any) -> NDArray[Any]:
-        return self._runners[params["tree"]].array(img, self._drawn(params, img.shape))
+        return self._runner(params).array(img, self._drawn(params, img.shape))
 
     def apply_to_mask(self, mask: NDArray[Any], **params: Any) -> NDArray[Any]:
         if mask.shape[:2] != tuple(params["shape"][:2]):
@@ -74,7 +80,7 @@ class Policy(DualTransform):
             np.require(np.atleast_3d(mask).transpose(2, 0, 1), None, ["C", "W"])
         )
         programs, _, trees = self._drawn(params, mask.shape)
-        fills = mask_fills(self._runners[params["tree"]].styles, trees, 1, planes.dtype)
+        fills = mask_fills(self._runner(params).styles, trees, 1, planes.dtype)
         planes = geometry.move_masks(planes, programs, fills)
         return planes.numpy().transpose(1, 2, 0).reshape(mask.shape)
 
@@ -113,8 +119,23 @@ class Policy(DualTransform):
 
     def _drawn(self, params: dict[str, Any], shape: Sequence[int] = ()) -> Drawn:
         height, width = (shape or params["shape"])[:2]
-        uniforms, runner = np.array(params["uniforms"]), self._runners[params["tree"]]
-        return runner.draw(uniforms, height, width, may_mirror=not params["located"])
+        uniforms, runner = np.array(params["uniforms"]), self._runner(params)
+        return runner.draw(uniforms, height, width, targets=Targets(params["targets"]))
+
+    def _runner(self, params: dict[str, Any]) -> Runner:
+        return self._trees[params["tree"]].runner
+
+    @contextmanager
+    def _generator(self) -> Iterator[None]:
+        """Draws come from torch, since albumentations' generators repeat in each worker and epoch.
+
+        So a seed that was given to `Compose` counts only outside workers.
+        """
+        seeded = self.seed is not None and torch.utils.data.get_worker_info() is None
+        with torch.random.fork_rng([], enabled=seeded):
+            if seeded:
+                torch.default_generator.manual_seed(int(self.random_generator.integers(2**31)))
+            yield
 
 
 def _first_image(data: dict[str, Any]) -> NDArray[Any]:

@@ -55,8 +55,23 @@ def _look_like_channels(channels: int, side: int, other_side: int) -> bool:
 
 def check_values(values: NDArray[Any]) -> None:
     """Refuse floats outside [0, 1], and NaN."""
-    if values.itemsize > 1 and not (values.min() >= -SLACK and values.max() <= 1 + SLACK):
+    if values.dtype.kind == "f" and not (values.min() >= -SLACK and values.max() <= 1 + SLACK):
         raise out_of_range(values.min(), values.max())
+
+
+def white_level_of(brightest: int) -> int:
+    """White at the least bit depth, from 8 up, that holds this value."""
+    return 2 ** max(brightest.bit_length(), 8) - 1
+
+
+def check_white_level(shares: NDArray[Any], white: Any) -> None:
+    """`shares` are uint16 values over `white`. The ops would clip those above 1."""
+    if np.min(white, initial=DEEP_WHITE) < DEEP_WHITE and shares.max(initial=0) > 1:
+        brightest = round(float((shares * white).max()))
+        raise ValueError(
+            f"the image reaches {brightest}, above the policy's white level; raise that with "
+            f"policy.with_settings(white_level={white_level_of(brightest)})"
+        )
 
 
 class DeviceValueCheck:

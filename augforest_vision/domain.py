@@ -1,6 +1,8 @@
 """Images, as the core sees them. Importing this module loads no image library but PIL."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,10 +44,12 @@ _PAPER_MAGNITUDES: dict[str, Sequence[float | None]] = {
 }
 
 
+@dataclass(frozen=True)
 class Vision:
-    """Inputs are (C, H, W) tensors, uint8 or float32."""
+    """Inputs are (C, H, W) tensors: uint8, uint16 or float32."""
 
-    ops: Mapping[str, Op] = OPS
+    white_level: int = checks.DEEP_WHITE
+
     paper_space = tuple(Node(op, m) for op, sizes in _PAPER_MAGNITUDES.items() for m in sizes)
     shipped = SHIPPED
     hints = Hints(
@@ -54,7 +58,13 @@ class Vision:
         staples=["translate"],
         blends=[{"tone", "colour"}, {"tone", "colour", "texture", "occlusion"}],
         optimism=1.0,
+        mixed_precision=True,
+        value_range=(0, 1),
     )
+
+    @property
+    def ops(self) -> Mapping[str, Op]:
+        return OPS
 
     @property
     def groupers(self) -> dict[str, type[Grouper]]:
@@ -78,19 +88,23 @@ class Vision:
         return read_folder(path)
 
     def fitted(self, inputs: Iterable[Any]) -> "Vision":
-        return self
+        deep = takewhile(lambda image: image.dtype == torch.uint16, inputs)
+        brightest = max((int(image.numpy().max()) for image in deep), default=checks.DEEP_WHITE)
+        return Vision(checks.white_level_of(brightest))
 
     def fixed_policies(self, item: Tensor, objective: str) -> dict[str, "TreeTransform"]:
         from augforest_vision import presets
 
         if objective == "contrastive":
-            return {"SimCLR": presets.simclr(blur=False), "RandAugment": presets.rand_augment()}
-        return {
-            "flip and crop": presets.flip_and_crop(),
-            "RandAugment": presets.rand_augment(),
-            "TrivialAugment": presets.trivial_augment(side=max(item.shape[1:])),
-            "AutoAugment": presets.auto_augment(),
-        }
+            fixed = {"SimCLR": presets.simclr(blur=False), "RandAugment": presets.rand_augment()}
+        else:
+            fixed = {
+                "flip and crop": presets.flip_and_crop(),
+                "RandAugment": presets.rand_augment(),
+                "TrivialAugment": presets.trivial_augment(side=max(item.shape[1:])),
+                "AutoAugment": presets.auto_augment(),
+            }
+        return {name: p.with_settings(white_level=self.white_level) for name, p in fixed.items()}
 
     def recognises(self, sample: Any) -> bool:
         return (
@@ -105,6 +119,7 @@ class Vision:
         image, label = (*sample, None)[:2] if isinstance(sample, tuple | list) else (sample, None)
         if isinstance(sample, tuple | list) and len(sample) > 2:
             raise ValueError(f"expected an image and a label, not {len(sample)} values")
+        _check_is_no_target(label)
         if pre_transform is not None:
             # It may work in place, and the data set may hand out its own storage.
             image = pre_transform(image.clone() if isinstance(image, Tensor) else _copy(image))
@@ -129,20 +144,21 @@ class Vision:
         return torch.stack(list(inputs))
 
     def separate(self, batch: Tensor) -> Sequence[Tensor]:
-        return batch.unbind()
+        # Few transforms of other libraries take uint16.
+        return (unit_floats(batch) if batch.dtype == torch.uint16 else batch).unbind()
 
     def model_input(self, batch: Tensor, post_transform: Callable[[Any], Any] | None) -> Any:
-        images = _unit_floats(batch).contiguous()
+        images = unit_floats(batch).contiguous()
         return images if post_transform is None else post_transform(images)
 
     def change(self, before: Tensor, after: Tensor) -> float:
-        before, after = _unit_floats(before), _unit_floats(after)
+        before, after = unit_floats(before), unit_floats(after)
         return float((after - before).square().mean().sqrt() / before.std().clamp_min(1e-6))
 
     def transform(self, root: Node, **settings: Any) -> "TreeTransform":
         from augforest_vision.transform import TreeTransform
 
-        return TreeTransform(root, **settings)
+        return TreeTransform(root, **{"white_level": self.white_level, **settings})
 
     def forest(self, *arguments: Any, **options: Any) -> "ForestTransform":
         from augforest_vision.forest import ForestTransform
@@ -154,8 +170,30 @@ def _copy(image: Any) -> Any:
     return image.copy() if isinstance(image, Image.Image | np.ndarray) else image
 
 
-def _unit_floats(batch: Tensor) -> Tensor:
+def unit_floats(batch: Tensor) -> Tensor:
+    if batch.dtype == torch.uint16:
+        return batch.float() / checks.DEEP_WHITE
     return batch / 255 if batch.dtype == torch.uint8 else batch
+
+
+def _check_is_no_target(label: Any) -> None:
+    """An op would move the image, and leave such a label where it was."""
+    from torchvision.tv_tensors import TVTensor
+
+    nested = isinstance(label, list | tuple) and len(label) > 0
+    shape = (len(label), *np.shape(label[0])) if nested else getattr(label, "shape", ())
+    kinds = TVTensor | Image.Image | Mapping
+    if odd := [part for part in (label if nested else [label]) if isinstance(part, kinds)]:
+        found = f"a {type(odd[0]).__name__}"
+    elif sum(side > 1 for side in shape) > 1:
+        found = f"an array of shape {tuple(shape)}"
+    else:
+        return
+    raise TypeError(
+        f"the label is or holds {found}, but a fit or a comparison cannot yet move masks, boxes or "
+        "keypoints with their image. Use a shipped or hand-built policy for those, which does. "
+        "If the label describes the whole image, make it a plain, flat tensor"
+    )
 
 
 def as_planes(image: Any) -> Tensor:
@@ -170,11 +208,9 @@ def as_planes(image: Any) -> Tensor:
         found = tuple(image.shape) if isinstance(image, Tensor) else type(image).__name__
         raise ValueError(f"expected one PIL image, array or (C, H, W) tensor, not {found}")
     checks.check_tensor(image.shape, image.dtype)
-    dtype = torch.uint8 if image.dtype == torch.uint8 else torch.float32
-    plain = image.detach().as_subclass(Tensor)
-    planes = plain.to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
-    if image.dtype == torch.uint16:
-        planes /= checks.DEEP_WHITE
+    dtype = torch.float32 if image.is_floating_point() else image.dtype
+    plain = image.detach().as_subclass(Tensor).cpu()
+    planes = plain.to(dtype, copy=True, memory_format=torch.contiguous_format)
     checks.check_values(planes.numpy())
     return planes
 

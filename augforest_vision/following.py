@@ -18,6 +18,7 @@ from augforest_vision import geometry, targets
 from augforest_vision.runner import Drawn, Runner
 from augforest_vision.samples import Parts
 from augforest_vision.steps import WARP
+from augforest_vision.style import Targets
 
 
 def augment(runner: Runner, sample: Any, drawn: Drawn | None = None) -> Any:
@@ -54,10 +55,11 @@ def augment_parts(runner: Runner, parts: Parts, trees: NDArray[np.int64]) -> Any
             fills.append(
                 targets.mask_fills(runner.styles, trees, count, target.dtype) if is_mask else None
             )
-        # A mirror image would show objects that no box or keypoint marks.
-        may_mirror = not [fill for fill in fills if fill is None]
+        following = Targets.MASKS if fills else Targets.NONE
+        if any(fill is None for fill in fills):
+            following = Targets.LOCATIONS
         uniforms = runner.uniforms.one() if count == 1 else runner.uniforms.many(count)
-        drawn = programs, kinds, _ = runner.draw(uniforms, *size, trees, may_mirror)
+        drawn = programs, kinds, _ = runner.draw(uniforms, *size, trees, following)
         image, moved = _with_drawn(runner, parts.image, drawn), parts.targets
         if kinds & 1 << WARP:
             moved = [

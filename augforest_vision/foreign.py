@@ -1,6 +1,7 @@
 """Other libraries' transforms, as functions of a float (C, H, W) tensor."""
 
 import sys
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,14 +11,33 @@ from torch import Tensor
 
 
 def as_function(transform: Callable[..., Any]) -> Callable[..., Tensor]:
-    """torchvision's transforms and plain functions are such already."""
     # Whoever holds a library's transform has imported that library.
     library = sys.modules.get("albumentations")
     if library and isinstance(transform, library.BasicTransform | library.BaseCompose):
         return _Albumentations(transform)
     if any(kind.__module__.startswith("kornia.") for kind in type(transform).__mro__):
         return _Kornia(transform)
-    return transform
+    return _FloatsOrBytes(transform) if callable(transform) else transform
+
+
+@dataclass(frozen=True)
+class _FloatsOrBytes:
+    """Some of torchvision's transforms take 8 bits only: JPEG, and several of those in v1."""
+
+    transform: Any
+
+    def __call__(self, image: Tensor, *magnitude: float) -> Tensor:
+        state = torch.get_rng_state()
+        try:
+            return self.transform(image.clone(), *magnitude)
+        except (RuntimeError, TypeError, ValueError) as error:
+            *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+            in_torchvision = frame.f_globals.get("__name__", "").startswith("torchvision.")
+            if not (in_torchvision or "uint8" in str(error)):
+                raise
+        torch.set_rng_state(state)  # so that it makes the same draws again
+        result = self.transform((image.detach().cpu() * 255).round().byte(), *magnitude)
+        return (result / 255 if result.dtype == torch.uint8 else result).to(image.device)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from torchvision import tv_tensors
 
 from augforest.jit.compiling import helper, kernel, readable
 from augforest.policy.groups import Group, Grouper
+from augforest_vision.checks import white_level_of
 from augforest_vision.cpu import memory
 from augforest_vision.cpu.rasters import raster_of_array, raster_of_picture, raster_of_tensor
 from augforest_vision.samples import Parts
@@ -56,10 +57,15 @@ class ColourOrGrey(Grouper):
         return ["grey" if grey else "colour" for grey in _greys(planes, _SPREADS[planes.dtype])]
 
     def _by_torch(self, images: Tensor) -> list[Group]:
-        white = 1 if images.is_floating_point() else 256**images.itemsize - 1
-        images = images.int() if images.dtype == torch.uint16 else images
+        if images.dtype == torch.uint16:
+            # The data may fill only 10 or 12 of the bits.
+            images = images.int()
+            whites = list(map(white_level_of, images.amax((-3, -2, -1)).view(-1).tolist()))
+        else:
+            whites = [1 if images.is_floating_point() else 255] * images.shape[:-3].numel()
         spreads = (images.amax(-3) - images.amin(-3)).amax((-2, -1)).view(-1).tolist()
-        return [self.groups[spread * 255 / white < _GREY_SPREAD] for spread in spreads]
+        pairs = zip(spreads, whites, strict=True)
+        return [self.groups[spread * 255 / white < _GREY_SPREAD] for spread, white in pairs]
 
 
 @helper

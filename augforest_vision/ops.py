@@ -77,8 +77,11 @@ def rotate90(canvas: Canvas, which: float) -> None:
 @_op("shift", _SHIFT, _SHIFTS, axes=2)
 def translate(canvas: Canvas, right: float, down: float) -> None:
     # Whole pixels, as in torchvision, so that a shift does not also blur.
-    x0, y0 = -np.rint(right * canvas.width), -np.rint(down * canvas.height)
-    warp(canvas, (1.0, 0.0, x0, 0.0, 1.0, y0))
+    x, y = right * canvas.width, down * canvas.height
+    if canvas.style[steps.TRUNCATES_SHIFTS]:
+        # The margin keeps a whole number of pixels whole, after its trip through a share.
+        x, y = np.trunc(x * (1 + 1e-9)), np.trunc(y * (1 + 1e-9))
+    warp(canvas, (1.0, 0.0, -np.rint(x), 0.0, 1.0, -np.rint(y)))
 
 
 @_op("shift", _SHIFT, _SHIFTS)

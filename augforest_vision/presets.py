@@ -1,5 +1,7 @@
 """Published image policies, as trees. None of them was learned by this library."""
 
+from typing import Any
+
 from torchvision.transforms import v2
 
 from augforest.policy.node import ANY_OF, Magnitude, Node, one_of, sequence
@@ -7,6 +9,7 @@ from augforest_vision.forest import ForestTransform
 from augforest_vision.transform import TreeTransform
 
 _ENHANCEMENTS = ("brightness", "color", "contrast", "sharpness")
+_AS_TORCHVISION: dict[str, Any] = {"interpolation": "nearest", "shift_rounding": "truncate"}
 
 
 def flip_and_crop() -> TreeTransform:
@@ -19,25 +22,25 @@ def flip_and_crop() -> TreeTransform:
 def rand_augment() -> TreeTransform:
     """RandAugment (Cubuk et al., 2020) with torchvision's defaults: two ops, at 9 of 30."""
     draw = _any_of(_autoaugment_magnitudes(9 / 30))
-    return TreeTransform(sequence(draw, draw), interpolation="nearest")
+    return TreeTransform(sequence(draw, draw), **_AS_TORCHVISION)
 
 
 def trivial_augment(side: int = 32) -> TreeTransform:
     """The wide TrivialAugment (Müller and Hutter, 2021). It shifts by up to 32 px of `side`."""
     shift = min(1, 32 / side)
     sizes = _magnitudes((-0.99, 0.99), (-shift, shift), (-135, 135), (-0.99, 0.99), (2, 8), (0, 1))
-    return TreeTransform(_any_of(sizes), interpolation="nearest")
+    return TreeTransform(_any_of(sizes), **_AS_TORCHVISION)
 
 
 def auto_augment(dataset: str | v2.AutoAugmentPolicy = "cifar10") -> TreeTransform:
     """AutoAugment (Cubuk et al., 2019) for `"cifar10"`, `"imagenet"` or `"svhn"`."""
-    return TreeTransform(one_of(*_sub_policies(dataset)), interpolation="nearest")
+    return TreeTransform(one_of(*_sub_policies(dataset)), **_AS_TORCHVISION)
 
 
 def auto_augment_forest(dataset: str | v2.AutoAugmentPolicy = "cifar10") -> ForestTransform:
     """The same as a forest: torchvision's 25 sub-policies, numbered from 0, with equal weights."""
-    trees = (TreeTransform(root, interpolation="nearest") for root in _sub_policies(dataset))
-    return ForestTransform(dict(enumerate(trees)))
+    trees = (TreeTransform(root, **_AS_TORCHVISION) for root in _sub_policies(dataset))
+    return ForestTransform(dict(enumerate(trees)), mixture=True)
 
 
 def simclr(strength: float = 0.5, *, blur: bool = True) -> TreeTransform:

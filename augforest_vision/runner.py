@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
+from augforest.devices import to_device
 from augforest.policy.ops import Op, UnsuitableOpError
 from augforest.policy.paths import FIRST_TREE, Floats, PathSampler
 from augforest.policy.uniforms import Uniforms
@@ -27,8 +28,8 @@ from augforest_vision.device.turns import run_on_torch
 from augforest_vision.ops import OPS, RGB_FAMILY, STEP_COUNTS
 from augforest_vision.pairing import PreviousImage, partners_in
 from augforest_vision.recording import record
-from augforest_vision.steps import CALL, COLUMNS, PAIR, Programs
-from augforest_vision.style import Style
+from augforest_vision.steps import ARGUMENTS, CALL, COLUMNS, KIND, PAIR, Programs
+from augforest_vision.style import Style, Targets
 
 # The images' programs, a bit for each kind of step in them, and the images' trees.
 Drawn: TypeAlias = tuple[Programs, int, NDArray[np.int64]]
@@ -49,7 +50,8 @@ class Runner:
         self.styles = styles
         self.uniforms = uniforms
         self._sampler = sampler
-        self._columns = [np.array([s.columns(mirror) for s in styles]) for mirror in (False, True)]
+        self._columns = [np.array([style.columns(kind) for style in styles]) for kind in Targets]
+        self._white_levels = np.array([style.white_level for style in styles], np.float32)
         longest = max((STEP_COUNTS.get(op.name, 1) for op in sampler.ops), default=0)
         self._room = longest * sampler.depth + 1
         self._need_rgb = [op for op in sampler.ops if op.family == RGB_FAMILY]
@@ -63,16 +65,18 @@ class Runner:
         height: int,
         width: int,
         trees: NDArray[np.int64] = FIRST_TREE,
-        may_mirror: bool = True,
+        targets: Targets = Targets.NONE,
     ) -> Drawn:
         """A program for each row of `uniforms`, which it writes over."""
         if self._previous and len(uniforms) == 1:
             self._previous.draw = uniforms.item(0)
         programs = np.empty((len(uniforms), self._room, COLUMNS))
-        sampler, styles = self._sampler, self._columns[may_mirror]
+        sampler, styles = self._sampler, self._columns[targets]
         kinds = record(
             sampler.table, uniforms, sampler.stride, trees, styles, height, width, programs
         )
+        if targets and kinds & _PAIRS:  # The other image's objects would appear unmarked.
+            programs[programs[:, :, KIND] == PAIR, ARGUMENTS] = 0
         return programs, kinds, trees
 
     def check_targets_can_follow(self, trees: NDArray[np.int64] = FIRST_TREE) -> None:
@@ -102,12 +106,12 @@ class Runner:
         shape, dtype = array.shape, array.dtype
         raster = raster_of_array(shape, dtype)
         if raster is None:
-            deep = dtype.kind == "u"
-            floats = array / np.float32(checks.DEEP_WHITE) if deep else array.astype(np.float32)
-            floats = self.array(floats, drawn)
-            if deep:
-                floats = np.rint(floats * checks.DEEP_WHITE)
-            return floats.astype(dtype)
+            if dtype.kind == "f":
+                return self.array(array.astype(np.float32), drawn).astype(dtype)
+            (white,) = self._white_levels[drawn[2] if drawn else FIRST_TREE]
+            floats = array / white
+            checks.check_white_level(floats, white)
+            return np.rint(self.array(floats, drawn) * white).astype(dtype)
         drawn = drawn or self.draw(self.uniforms.one(), shape[0], shape[1])
         if not drawn[1] and self._may_skip(raster):
             return array
@@ -122,8 +126,13 @@ class Runner:
         if raster is None:
             if dtype is not torch.uint16:
                 return self.tensor(tensor.float(), drawn).to(dtype)
-            values = self.tensor(tensor.float() / checks.DEEP_WHITE, drawn) * checks.DEEP_WHITE
-            return values.round_().clamp_(0, checks.DEEP_WHITE).to(dtype)
+            levels = self._white_levels[drawn[2] if drawn else FIRST_TREE].reshape(-1, 1, 1, 1)
+            levels = levels if len(shape) == 4 else levels[0]
+            white = to_device(torch.from_numpy(levels), tensor.device)
+            floats = tensor.float() / white
+            if floats.is_cpu:  # Elsewhere, the check of floats does it without waiting.
+                checks.check_white_level(floats.numpy(), levels)
+            return (self.tensor(floats, drawn) * white).round_().minimum(white).to(dtype)
         if not shape[0]:
             return tensor
         if not tensor.is_cpu or tensor.requires_grad or not tensor.data_ptr():

@@ -46,6 +46,8 @@ LAST_TO_READ_AROUND, FIRST_POINTWISE = EDGES, RESCALE
 
 # A row's columns. The fill has three for RGB images, and one for the others.
 KIND, ARGUMENTS, NEAREST, MIRRORED, RGB_FILL, GREY_FILL, COLUMNS = 0, 1, 7, 8, 9, 12, 13
+# A style is the columns from NEAREST on, and then this one, which only ops read.
+TRUNCATES_SHIFTS = COLUMNS - NEAREST
 
 # How far a float may lie outside [0, 1]: room for the rounding of half-precision resizes.
 SLACK = 0.01

@@ -47,9 +47,9 @@ def mask_fills(
 ) -> Tensor:
     """The fill for each of `count` samples' masks."""
     if count == 1:
-        return _held_in((styles[trees.item()].mask_fill,), dtype)
+        return _held_in((styles[trees.item()].mask_fill or 0,), dtype)
     present, places = np.unique(trees, return_inverse=True)
-    fills = _held_in(tuple(styles[tree].mask_fill for tree in present), dtype)
+    fills = _held_in(tuple(styles[tree].mask_fill or 0 for tree in present), dtype)
     return fills[torch.from_numpy(np.resize(places, count))]
 
 
@@ -67,7 +67,7 @@ def moved_marks(target: Any, programs: Programs) -> Any:
     """Boxes or keypoints."""
     height, width = target.canvas_size
     plain = target.is_cpu and target.dtype is torch.float32
-    values = (target if plain else target.to("cpu", torch.float64)).numpy(force=True)
+    values = (target if plain else target.cpu().double()).numpy(force=True)
     if isinstance(target, tv_tensors.KeyPoints):
         stages = geometry.stages_of(programs, height, width)
         exact = geometry.move_points(values.astype(np.float64), stages)
@@ -82,7 +82,7 @@ def moved_marks(target: Any, programs: Programs) -> Any:
     if plain:
         return tv_tensors.wrap(torch.from_numpy(exact.astype(np.float32)), like=target)
     exact = exact if target.is_floating_point() else exact.round()
-    return tv_tensors.wrap(torch.from_numpy(exact).to(target.device, target.dtype), like=target)
+    return tv_tensors.wrap(torch.from_numpy(exact).to(target.dtype).to(target.device), like=target)
 
 
 def _moved_rotated_boxes(values: Tensor, like: Any, programs: Programs) -> Tensor:

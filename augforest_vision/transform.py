@@ -8,6 +8,7 @@ from torchvision.transforms import InterpolationMode, v2
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
 from augforest.policy.tree import TreePolicy
+from augforest_vision.checks import DEEP_WHITE
 from augforest_vision.following import augment
 from augforest_vision.ops import OPS
 from augforest_vision.runner import Runner
@@ -27,7 +28,11 @@ class TreeTransform(TreePolicy[Op], v2.Transform):
         interpolation: `"bilinear"` or `"nearest"`, for geometric ops.
         fill: The grey or RGB colour, from 0 to 1, of what geometric ops and `cutout` uncover.
         padding_mode: `"constant"`, or `"symmetric"` for geometric ops to uncover a mirror image.
-        mask_fill: The value that geometric ops uncover in a mask.
+        mask_fill: The value that geometric ops uncover in a mask. Without one, an image and its
+            mask are both mirrored; or, beside boxes or keypoints, the mask gets 0.
+        white_level: The value of white in a uint16 image, such as 4095 for 12 bits.
+        shift_rounding: How a shift becomes whole pixels: `"nearest"`, or `"truncate"` as in
+            torchvision's AutoAugment.
 
     >>> import torch
     >>> policy = TreeTransform(Node("horizontal_flip"))
@@ -44,18 +49,18 @@ class TreeTransform(TreePolicy[Op], v2.Transform):
         interpolation: str | InterpolationMode = "bilinear",
         fill: float | Sequence[float] = 0.0,
         padding_mode: str = "constant",
-        mask_fill: float = 0,
+        mask_fill: float | None = None,
+        white_level: int = DEEP_WHITE,
+        shift_rounding: str = "nearest",
     ) -> None:
         v2.Transform.__init__(self)
         TreePolicy.__init__(self, root, OPS)
-        style = Style(interpolation, fill, padding_mode, mask_fill)
+        style = Style(interpolation, fill, padding_mode, mask_fill, white_level, shift_rounding)
         self.runner = Runner(self._sampler, self._uniforms, [style])
 
     @property
     def settings(self) -> dict[str, Any]:
-        (style,) = self.runner.styles
-        keys = ["interpolation", "fill", "padding_mode", *["mask_fill"] * bool(style.mask_fill)]
-        return {key: getattr(style, key) for key in keys}
+        return self.runner.styles[0].settings
 
     def with_settings(self, **settings: Any) -> Self:
         """A copy of this policy with other keyword arguments, such as `mask_fill=255`."""

@@ -4,11 +4,10 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 from torch import Tensor
 
-from augforest_vision.domain import as_planes
+from augforest_vision.domain import as_planes, unit_floats
 from augforest_vision.samples import Parts
 
 
@@ -26,7 +25,7 @@ def first(samples: Any, count: int) -> list[Tensor]:
 
 def draw(axes: Any, image: Tensor) -> None:
     """A multispectral image shows its first three channels."""
-    values = image / 255 if image.dtype == torch.uint8 else image.clamp(0, 1)
+    values = unit_floats(image).clamp(0, 1)
     pixels = values[:3] if len(values) >= 3 else values[:1].expand(3, -1, -1)
     axes.imshow(
         pixels.movedim(0, 2).numpy(), interpolation="nearest" if image.shape[2] < 128 else None

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+from augforest.devices import to_device
 from augforest.policy.ops import Op
 from augforest_vision import steps
 from augforest_vision.custom import call_users_op
@@ -45,7 +46,7 @@ class Group:
 def send(values: Any, beside: Tensor, dtype: type = np.float32) -> Tensor:
     """To a tensor's device, without waiting for the work that is queued there."""
     host = torch.from_numpy(np.ascontiguousarray(values, dtype))
-    return (host.pin_memory() if beside.is_cuda else host).to(beside.device, non_blocking=True)
+    return to_device(host.pin_memory() if beside.is_cuda else host, beside.device)
 
 
 def appetite(kind: int, channels: int) -> float:
@@ -185,10 +186,15 @@ def _erase(pixels: Tensor, group: Group) -> Tensor:
 
 
 def _add_noise(pixels: Tensor, group: Group) -> Tensor:
+    # A video's frames have one seed, and share their noise.
+    seeds, owners = np.unique(group.rows[:, ARGUMENTS + 1], return_inverse=True)
     generator = None if pixels.is_meta else torch.Generator(pixels.device)
     if generator is not None:
         generator.manual_seed(int(group.rows[0, ARGUMENTS + 1] * 2**53))
-    noise = pixels.new_empty(pixels.shape, dtype=torch.float32).normal_(generator=generator)
+    noise = pixels.new_empty((len(seeds), *pixels.shape[1:]), dtype=torch.float32)
+    noise.normal_(generator=generator)
+    if len(seeds) < len(pixels):
+        noise = noise.index_select(0, send(owners, pixels, np.int64))
     return noise.mul_(group.size * group.white).add_(pixels)
 
 

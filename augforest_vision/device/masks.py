@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from augforest.devices import to_device
 from augforest_vision.device.arithmetic import send
 from augforest_vision.steps import (
     ARGUMENTS,
@@ -27,7 +28,7 @@ def move_masks_on_torch(masks: Tensor, programs: Programs, fills: Tensor) -> Ten
     # torch gathers no unsigned type but uint8.
     if not masks.dtype.is_signed and masks.itemsize > 1:
         flat = flat.long()
-    fills = fills.to(flat.dtype).to(flat.device, non_blocking=True).view(-1, 1, 1)
+    fills = to_device(fills.to(flat.dtype), flat.device).view(-1, 1, 1)
     kinds = programs[:, :, KIND]
     warps = (kinds == WARP) & np.logical_and.accumulate(kinds != END, 1)
     turns = warps.cumsum(1) * warps

@@ -125,8 +125,24 @@ def test_another_librarys_transform_can_win_a_search(mirror):
     assert evidence(policy) == evidence(fit(max_depth=1, **options))
 
 
-def test_sample_pairing_remembers_the_last_image_beside_a_mask():
+@pytest.mark.parametrize(("masked", "expected"), [(False, [200, 100, 50]), (True, [200, 0, 100])])
+def test_sample_pairing_blends_with_the_last_image_unless_it_has_targets(masked, expected):
     steps = A.Compose([TreeTransform(Node("sample_pairing", 0.5)).to_albumentations()])
     images = (np.full((8, 9, 3), level, np.uint8) for level in (200, 0, 100))
-    results = [steps(image=image, mask=image[..., 0])["image"].mean() for image in images]
-    assert results == [200, 100, 50]
+    targets = {"mask": np.zeros((8, 9), np.uint8)} if masked else {}
+    assert [steps(image=image, **targets)["image"].mean() for image in images] == expected
+
+
+def test_whether_it_is_applied_follows_torchs_seed():
+    def applied(seed):
+        steps = A.Compose([TreeTransform(Node("invert")).to_albumentations(p=0.3)])
+        torch.manual_seed(seed)
+        return [not np.array_equal(steps(image=IMAGE)["image"], IMAGE) for _ in range(300)]
+
+    assert applied(0) == applied(0) != applied(1)
+    assert np.mean(applied(2)) == pytest.approx(0.3, abs=0.08)
+
+
+def test_a_class_mask_gets_no_label_that_it_did_not_have():
+    steps = A.Compose([TreeTransform(Node("rotate", 30)).to_albumentations()])
+    assert (steps(image=IMAGE, mask=np.full((40, 56), 3, np.uint8))["mask"] == 3).all()

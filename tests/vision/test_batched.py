@@ -60,7 +60,7 @@ def test_identical_images_each_draw_their_own_path_and_parameters(back_end):
 def test_no_value_is_read_and_the_work_does_not_grow_with_the_batch(dtype, forest):
     policy = TreeTransform(sequence(ANY_OP, ANY_OP, Node("rotate")), fill=0.5)
     if forest:
-        policy = ForestTransform(dict.fromkeys(range(9), policy))
+        policy = ForestTransform(dict.fromkeys(range(9), policy), mixture=True)
     counts = []
     for size in (4000, 40_000):
         batch = torch.empty(size, 3, 16, 16, dtype=dtype, device="meta")  # Reading would raise.

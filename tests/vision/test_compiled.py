@@ -84,7 +84,7 @@ def test_a_warp_that_leaves_every_range_shows_the_fill():
 
 def test_a_quarter_turn_by_half_a_pixel_doubles_no_pixel_of_a_mask():
     numbers = Mask(torch.arange(1, 1 + 8 * 11).view(8, 11))
-    turned = TreeTransform(Node("rotate90"))
+    turned = TreeTransform(Node("rotate90"), mask_fill=0)
     for seed in range(6):
         _, moved = seeded(turned, (photo(8, 11), numbers), seed)
         assert moved[moved > 0].bincount().max() == 1

@@ -2,6 +2,8 @@ import pickle
 
 import pytest
 import torch
+from torchvision import transforms as v1
+from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as F
 
 import augforest
@@ -48,3 +50,27 @@ def test_wrong_registrations_and_results_are_named():
     register_op("to_pil", F.to_pil_image)
     with pytest.raises(TypeError, match="'to_pil' must return a float tensor"):
         TreeTransform(Node("to_pil"))(photo())
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        v2.JPEG(50),
+        v2.RandomSolarize(128, p=1),
+        v1.RandomEqualize(1),
+        v1.RandomPosterize(3, 1),
+        lambda image: F.jpeg(image, 20),
+    ],
+)
+def test_a_transform_that_takes_only_8_bits_works_as_in_torchvision(theirs, back_end):
+    register_op("theirs", theirs)
+    for image in (photo(), photo() / 255):
+        result = run(TreeTransform(Node("theirs")), image[None], back_end)[0]
+        assert levels_apart(result, theirs(photo())).max() < 0.01
+
+
+def test_such_a_transform_keeps_its_own_probability():
+    register_op("theirs", v1.RandomPosterize(1, p=0.5))
+    results = TreeTransform(Node("theirs"))(torch.full((400, 1, 2, 2), 0.3))
+    assert (results == 0).double().mean() == pytest.approx(0.5, abs=0.08)

@@ -7,7 +7,8 @@ import torch
 from scipy import stats
 from torchvision.transforms import v2
 
-from augforest_vision import presets
+import augforest
+from augforest_vision import TreeTransform, presets
 from tests.helpers import path_probabilities, photo
 
 
@@ -46,3 +47,18 @@ def test_simclr_greys_a_fifth_of_the_images():
     views = presets.simclr()(photo().expand(1000, -1, -1, -1))
     grey = (views[:, 0] == views[:, 2]).flatten(1).all(1)
     assert grey.to(torch.float).mean() == pytest.approx(0.2, abs=0.04)
+
+
+@pytest.mark.parametrize("side", [28, 32, 45, 224])
+def test_shifts_are_torchvisions_in_whole_pixels(side, monkeypatch, tmp_path):
+    def shift_in(row):
+        return int((row == 0).sum())
+
+    white, theirs = torch.full((1, side, side), 255, dtype=torch.uint8), v2.RandAugment(1)
+    space = {"TranslateX": theirs._AUGMENTATION_SPACE["TranslateX"]}
+    monkeypatch.setattr(theirs, "_AUGMENTATION_SPACE", space)
+    presets.rand_augment().save(tmp_path / "policy.json")
+    preset = augforest.load(tmp_path / "policy.json")
+    (node,) = (choice for choice in preset.root.choices if choice.op == "translate_x")
+    ours = TreeTransform(node, **preset.settings)
+    assert {shift_in(ours(white)[0, 0]) for _ in range(9)} == {shift_in(theirs(white)[0, 0])}

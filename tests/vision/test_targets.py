@@ -10,6 +10,7 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as F
 from torchvision.tv_tensors import BoundingBoxes, BoundingBoxFormat, KeyPoints, Mask, Video
 
+import augforest
 from augforest import Node, sequence
 from augforest_vision import ColourOrGrey, ForestTransform, TreeTransform, register_op
 from augforest_vision.ops import OPS
@@ -110,7 +111,7 @@ def test_a_mask_has_its_own_fill_and_no_new_values(dtype):
 def test_each_mask_of_a_batch_follows_its_own_image_in_a_forest_too(device):
     images = torch.randint(1, 256, (16, 1, 8, 8), dtype=torch.uint8, device=device)
     turn = TreeTransform(sequence(Node("rotate90", p=0.7), Node("translate", (-0.3, 0.3))))
-    for policy in (turn, ForestTransform({"a": turn, "b": Node("vertical_flip")})):
+    for policy in (turn, ForestTransform({"a": turn, "b": Node("vertical_flip")}, mixture=True)):
         moved, masks, label = policy(images, Mask(images[:, 0]), "label")
         assert torch.equal(moved[:, 0], masks)
         assert (type(masks), label, torch.equal(moved, images)) == (Mask, "label", False)
@@ -143,3 +144,40 @@ def test_a_users_op_must_say_that_it_moves_no_pixel():
         TreeTransform(Node("mine", p=0))(sample)
     register_op("mine", torch.sqrt, moves_pixels=False)
     assert torch.equal(TreeTransform(Node("mine"))(sample)[1], sample[1])
+
+
+@pytest.mark.parametrize("name", ["flip_and_crop", "randaugment", "trivialaugment", "autoaugment"])
+@pytest.mark.parametrize("batch", [(), (40,)])
+def test_a_class_mask_gets_no_label_that_it_did_not_have(name, batch):
+    policy, image = augforest.load(name), photo(16, 16).expand(*batch, -1, -1, -1)
+    mask = Mask(torch.randint(3, 5, (*batch, 16, 16)))
+    assert all(set(policy(image, mask)[1].unique().tolist()) == {3, 4} for _ in range(20))
+
+
+def test_without_a_fill_image_and_mask_are_mirrored_but_not_beside_boxes(tmp_path):
+    image, mask = photo(*SIZE), Mask(photo(*SIZE)[0].clamp_min(1))
+    policy = TreeTransform(Node("translate_x", (0.125, 0.125)))
+    for moved, original in zip(policy(image, mask), (image, mask), strict=True):
+        assert torch.equal(moved, F.pad(original, [7, 0], padding_mode="symmetric")[..., :56])
+    policy.with_settings(mask_fill=0).save(tmp_path / "policy.json")
+    black = augforest.load(tmp_path / "policy.json")(image, mask)
+    for moved in (*black, *policy(image, mask, boxes_in("XYXY"))[:2], policy(image)):
+        assert not moved[..., :7].any()
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_sample_pairing_shows_no_other_image_beside_targets(gradients):
+    policy = TreeTransform(Node("sample_pairing", 0.5))
+    images = torch.rand(3, 3, *SIZE, requires_grad=gradients)
+    assert torch.equal(policy(images, Mask(torch.ones(3, *SIZE)))[0], images)
+    assert all(torch.equal(policy(image, boxes_in("XYXY"))[0], image) for image in images)
+    assert not torch.equal(policy(images), images)
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_the_frames_of_a_video_share_their_noise_and_videos_do_not(gradients):
+    clips = Video(torch.full((3, 4, 1, 16, 16), 0.5), requires_grad=gradients)
+    noisy = TreeTransform(Node("gaussian_noise", 0.1))(clips).detach()
+    assert torch.equal(noisy, noisy[:, :1].expand_as(noisy))
+    assert len(noisy[:, 0].unique(dim=0)) == 3
+    assert noisy.std() == pytest.approx(0.1, rel=0.1)
