@@ -32,6 +32,9 @@ class Hints:
         blends: Sets of op families. The useful ops of each set are raced as one `any_of`.
         optimism: The standard errors of doubt that go in favour of augmenting. It is negative
             where augmentation often harms, so that a gain must be shown.
+        mixed_precision: Whether it is safe as the default on CUDA. It is not for graphs, where a
+            sum over nodes in bfloat16 stops growing at 256.
+        value_range: Where an input's values lie before `post_transform`, if that is known.
     """
 
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -39,6 +42,8 @@ class Hints:
     staples: Collection[str] = ()
     blends: Sequence[Collection[str]] = ()
     optimism: float = -1.0
+    mixed_precision: bool = False
+    value_range: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

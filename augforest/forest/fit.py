@@ -22,13 +22,16 @@ from augforest.policy.groups import MAX_GROUPS, Group
 from augforest.policy.node import Node
 from augforest.policy.sampling import rank_and_count
 from augforest.search.checkpoint import opened
+from augforest.search.data import first_input
 from augforest.search.fingerprint import key_of
+from augforest.search.fit import warn_of_budget
 from augforest.search.grouping import Grouping
 from augforest.search.plan import Plan, SearchName, seconds_in
 from augforest.search.progress import Progress
 from augforest.search.setup import build_rig, check_n_jobs, whole
-from augforest.search.trials import Rig
+from augforest.search.trials import OutOfTime, Rig
 from augforest.search.workbench import Policy
+from augforest.training.learning import weight_movement, why_not_learned
 from augforest.training.loop import MakeOptimizer, TrainFunction
 from augforest.training.objectives import ObjectiveName
 from augforest.training.samples import UNLABELED, Samples
@@ -103,29 +106,39 @@ def fit_forest(
     if ranks > 1 and train_fn is not None:
         raise ValueError("train_fn cannot be shared among ranks; pass distributed=False")
     grouping = Grouping(groups, {"val": val_groups, UNLABELED: unlabeled_groups})
-    rig = build_rig(
-        make_model,
-        {"train": train, "val": val, UNLABELED: unlabeled},
-        {},
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        seed=plan.seed,
-        device=device,
-        progress=progress and not rank,
-        objective=objective,
-        pre_transform=pre_transform,
-        post_transform=post_transform,
-        loss=loss,
-        optimizer=optimizer,
-        train_fn=train_fn,
-        mixed_precision=mixed_precision,
-        task=task,
-        domain=domain,
-        grouping=grouping,
-        before_reading=partial(plan.choose_ops, ops),
-    )
+    # Ranks would disagree on the step at which time ran out.
+    deadline = started + seconds if ranks == 1 else math.inf
+    try:
+        rig = build_rig(
+            make_model,
+            {"train": train, "val": val, UNLABELED: unlabeled},
+            {},
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            seed=plan.seed,
+            device=device,
+            progress=progress and not rank,
+            objective=objective,
+            pre_transform=pre_transform,
+            post_transform=post_transform,
+            loss=loss,
+            optimizer=optimizer,
+            train_fn=train_fn,
+            mixed_precision=mixed_precision,
+            task=task,
+            domain=domain,
+            grouping=grouping,
+            before_reading=partial(plan.choose_ops, ops),
+            deadline=deadline,
+        )
+        sets = [rig.train_set, rig.held_out, rig.trainer.objective.unlabeled]
+        members = key_of([samples.groups for samples in sets if samples])
+        identity = None if rank else plan.fingerprint(rig, groups=members, max_samples=max_samples)
+    except OutOfTime:
+        warn_of_budget(budget)
+        first = first_input(train, plan.domain, pre_transform)
+        return _unstarted(plan, grouping, train, first, plan.unstarted(first, objective, started))
     weighted = rig.trainer.objective.epoch_of(rig.train_set)
-    sets = [rig.train_set, rig.held_out, rig.trainer.objective.unlabeled]
     reasons = reasons_to_pool(rig, _all_groups(grouping, weighted, sets))
     counts = Counter(weighted.groups or ())
     shares = {group: counts[group] / len(weighted) for group in reasons}
@@ -135,23 +148,23 @@ def fit_forest(
         bar = stack.enter_context(Progress("fit_forest", progress and not rank))
         finished = None
         found: list[dict[Group, Policy]] = [{}]
-        if rank == 0:
-            members = key_of([samples.groups for samples in sets if samples])
-            identity = plan.fingerprint(rig, groups=members, max_samples=max_samples)
-            finished = stack.enter_context(opened(checkpoint, identity))
+        if identity is not None:
+            finished = stack.enter_context(opened(checkpoint, identity, bar))
             searching = replace(rig, deadline=started + _SEARCH_SHARE * seconds)
             options: dict[str, Any] = {"max_samples": max_samples, "n_jobs": n_jobs}
-            found = [search_trees(searching, plan, reasons, finished.folder, bar, **options)]
+            found = [search_trees(searching, plan, reasons, finished, bar, **options)]
         if ranks > 1:
-            dist.broadcast_object_list(found)
+            own = rig.trainer.feed.device  # NCCL would otherwise use GPU 0 on every rank.
+            dist.broadcast_object_list(found, device=own if own.type == "cuda" else None)
+            finished = None  # The others could not tell what is finished.
         trees, search_seconds = found[0], time.time() - started
-        # Ranks would disagree on the step at which time ran out, and on what is finished.
-        rig.deadline, finished = (started + seconds, finished) if ranks == 1 else (math.inf, None)
         rig.trainer = replace(rig.trainer, rank=rank, ranks=ranks)
         joint = train_jointly(rig, plan, build(trees, shares), schedule, finished, bar)
+        report = _report(rig, plan, trees, reasons, joint, search_seconds)
 
+    report.warn_if_not_learned()
     forest = build(trees, dict(zip(trees, joint.history[-1].tolist(), strict=True)))
-    forest.report = _report(rig, trees, reasons, joint, search_seconds)
+    forest.report = report
     forest.keep_model(rig.trainer.objective.users_part(joint.model))
     forest.provenance = plan.provenance(
         rig,
@@ -161,6 +174,17 @@ def fit_forest(
         weight_rate=schedule.rate,
         pooled=[group for group, reason in reasons.items() if reason],
     )
+    return forest
+
+
+def _unstarted(plan: Plan, grouping: Grouping, train: Any, first_input: Any, tree: Policy) -> Any:
+    """The forest for a budget that ran out before the searches began. It has no model."""
+    grouper = grouping.grouper and grouping.grouper.fitted([first_input])
+    counts = Counter(grouper.groups if grouper else grouping.known_without_reading(train))
+    forest = plan.domain.forest(dict.fromkeys(counts, tree), counts, shares=counts, grouper=grouper)
+    assert tree.report is not None
+    forest.report = ForestReport({}, {}, True, tree.report.seconds, 0)
+    forest.provenance = tree.provenance
     return forest
 
 
@@ -187,12 +211,19 @@ def _all_groups(grouping: Grouping, weighted: Samples, sets: list[Samples | None
 
 def _report(
     rig: Rig,
+    plan: Plan,
     trees: Mapping[Group, Policy],
     reasons: Mapping[Group, str | None],
     joint: Joint,
     search_seconds: float,
 ) -> ForestReport:
-    losses, similarity = read_model(rig, joint.model)
+    losses: Mapping[Group, float] = {}
+    similarity: Mapping[tuple[Group, Group], float] = {}
+    not_learned = None
+    if not joint.out_of_time:
+        predictions, losses, similarity = read_model(rig, joint.model)
+        movement = weight_movement(rig.fresh_model(plan.seed), joint.model)
+        not_learned = why_not_learned(plan.scorer(rig), predictions, movement)
     train, val = (Counter(samples.groups or ()) for samples in (rig.train_set, rig.held_out))
     groups = {
         group: GroupReport(
@@ -200,5 +231,11 @@ def _report(
         )
         for (group, tree), weights in zip(trees.items(), joint.history.T.tolist(), strict=True)
     }
-    cut_short = joint.out_of_time or any(t.report and t.report.out_of_time for t in trees.values())
-    return ForestReport(groups, similarity, cut_short, search_seconds, joint.seconds)
+    searches = [tree.report for tree in trees.values() if tree.report]
+    cut_short = joint.out_of_time or any(search.out_of_time for search in searches)
+    return ForestReport(
+        *(groups, similarity, cut_short, search_seconds, joint.seconds),
+        duplicates=rig.duplicates,
+        left_out={name: error for search in searches for name, error in search.left_out.items()},
+        not_learned=not_learned,
+    )

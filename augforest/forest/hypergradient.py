@@ -19,7 +19,7 @@ def weight_gradient(
 
     `damping` is a share of the curvature along the outer gradient, so it has no unit.
     """
-    weights = weights.detach().to(group_losses).requires_grad_()
+    weights = weights.detach().to(group_losses.dtype).to(group_losses.device).requires_grad_()
     outer = _flat_gradient(outer_loss, parameters)
     inner = _flat_gradient(group_losses @ weights, parameters, create_graph=True)
     if not inner.requires_grad:

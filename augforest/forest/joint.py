@@ -1,14 +1,16 @@
 """Training one model on all groups while their weights are learnt, and reading that model."""
 
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from augforest.forest.head import head_parameters
 from augforest.forest.similarity import feature_similarity
-from augforest.forest.weights import Reweighting, Schedule, last_layer
+from augforest.forest.weights import Reweighting, Schedule
 from augforest.policy.forest import ForestPolicy
 from augforest.policy.groups import Group
 from augforest.search.checkpoint import Checkpoint
@@ -44,9 +46,8 @@ def train_jointly(
     trainer, started = rig.trainer, time.perf_counter()
     model = rig.fresh_model(plan.seed).to(trainer.feed.device)
     key = key_of(schedule, [(tree.root, tree.settings) for tree in forest.trees.values()])
-    if checkpoint is not None and key in checkpoint:
-        model.load_state_dict(checkpoint.weights(key), strict=False)
-        outcome = checkpoint.outcome(key)
+    if checkpoint and (outcome := checkpoint.outcome(key)) and (weights := checkpoint.weights(key)):
+        model.load_state_dict(weights, strict=False)
         return Joint(model.eval(), outcome.predictions[0], outcome.seconds)
 
     progress.begin("weights", 0)
@@ -70,8 +71,8 @@ def train_jointly(
 
 def read_model(
     rig: Rig, model: nn.Module
-) -> tuple[dict[Group, float], dict[tuple[Group, Group], float]]:
-    """Each group's validation loss, and the similarity of the features that the head gets."""
+) -> tuple[Tensor, dict[Group, float], dict[tuple[Group, Group], float]]:
+    """Its validation predictions, each group's loss, and the similarity of its last features."""
     trainer, samples = rig.trainer, rig.held_out
     encoder = trainer.objective.users_part(model)
     seen: list[Tensor] = []
@@ -80,13 +81,11 @@ def read_model(
         if isinstance(value, Tensor) and value.ndim > 1:
             seen.append(value.flatten(1).float().cpu())
 
-    if encoder is model:
-        with seeded(0, trainer.feed.device):
-            head = last_layer(trainer, model, samples, None)
-        hook = head.register_forward_pre_hook(lambda _, inputs: keep(inputs and inputs[0]))
-    else:
-        hook = encoder.register_forward_hook(lambda _, inputs, output: keep(output))
-    with hook:
+    with ExitStack() as hooks:
+        if encoder is not model:
+            hooks.enter_context(encoder.register_forward_hook(lambda _, __, output: keep(output)))
+        elif (head := _head_layer(rig, model)) is not None:
+            hooks.enter_context(head.register_forward_pre_hook(lambda _, x: keep(x and x[0])))
         predictions = trainer.predict(model, samples, None, seed=0)
 
     members, losses = samples.by_group(), {}
@@ -96,6 +95,15 @@ def read_model(
     # A head that runs before pooling has a row for each node, or maps of many sizes.
     one_row_each = sum(map(len, seen)) == len(samples) and len({s.shape[1] for s in seen}) == 1
     if not one_row_each or len(members) > _MOST_GROUPS_COMPARED:
-        return losses, {}
+        return predictions, losses, {}
     features = torch.cat(seen).nan_to_num()
-    return losses, feature_similarity({group: features[rows] for group, rows in members.items()})
+    by_group = {group: features[rows] for group, rows in members.items()}
+    return predictions, losses, feature_similarity(by_group)
+
+
+def _head_layer(rig: Rig, model: nn.Module) -> nn.Module | None:
+    """`None` if the head is a bare parameter of a larger module, whose input is not the head's."""
+    with seeded(0, rig.trainer.feed.device):
+        head = set(head_parameters(rig.trainer, model, rig.held_out, None))
+    leaves = (layer for layer in model.modules() if not list(layer.children()))
+    return next((layer for layer in leaves if head & set(layer.parameters())), None)

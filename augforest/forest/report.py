@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from augforest.policy.groups import Group
+from augforest.search.notices import Notices
 from augforest.search.report import Report
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class GroupReport:
 
 
 @dataclass(frozen=True, repr=False)
-class ForestReport:
+class ForestReport(Notices):
     """`similarity` is that of the final model's last features, on validation data."""
 
     groups: Mapping[Group, GroupReport]
@@ -44,7 +45,8 @@ class ForestReport:
         return plot_weights({name: group.weights for name, group in self.groups.items()})
 
     def __repr__(self) -> str:
-        lines = [
+        lines = self.notices()
+        lines += [
             f"{len(self.groups)} groups: {self.search_seconds:.0f} s for the trees, "
             f"{self.training_seconds:.0f} s for the weights and the model"
         ]
@@ -68,6 +70,8 @@ class ForestReport:
 def _origin(group: GroupReport) -> str:
     if group.pooled_because:
         return f"the pooled tree, since {group.pooled_because}"
+    if group.search and group.search.not_learned:
+        return "its own search, whose model did not learn"
     if group.search and group.search.fixed_policy:
         return f"its own search, which {group.search.fixed_policy} won"
     return "its own tree"

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import joblib
 import torch
 
 from augforest.policy.groups import Group
+from augforest.search.checkpoint import Checkpoint
 from augforest.search.dispatch import on_worker, packed, sleeping_threads
 from augforest.search.plan import Plan
 from augforest.search.progress import Progress
@@ -27,7 +27,7 @@ _LEAST_ALLOWANCE = 200
 class _Job:
     """The rows of the rig's training, validation and unlabeled samples that a search sees."""
 
-    folder: Path
+    checkpoint: Checkpoint
     rows: Sequence[torch.Tensor | None]
     seconds: float = 0.0
 
@@ -59,7 +59,7 @@ def search_trees(
     rig: Rig,
     plan: Plan,
     reasons: Mapping[Group, str | None],
-    folder: Path,
+    checkpoint: Checkpoint,
     progress: Progress,
     *,
     max_samples: int | None,
@@ -81,7 +81,7 @@ def search_trees(
             _some(samples, members.get(group), limit, order) if samples else None
             for samples, members, limit in zip(sets, by_group, limits, strict=True)
         ]
-        return _Job(folder / f"search-{number}", rows)
+        return _Job(checkpoint.for_search(number), rows)
 
     names: list[Group | None] = [*[None] * (len(own) < len(reasons)), *own]
     jobs = [job(name, number) for number, name in enumerate(names)]
@@ -132,4 +132,4 @@ def _search(
         held_out=rig.held_out.at(val),
         deadline=min(rig.deadline, started + job.seconds),
     )
-    return plan.run(own, job.folder, progress or Progress("", False), n_jobs, started)
+    return plan.run(own, job.checkpoint, progress or Progress("", False), n_jobs, started)

@@ -1,20 +1,19 @@
 """Algorithm 2's weighted training, as a stream of batches for the one training loop."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
+from augforest.forest.head import head_parameters, only_the_head_learns
 from augforest.forest.hypergradient import weight_gradient
 from augforest.policy.forest import ForestPolicy
 from augforest.policy.sampling import GroupQueues
 from augforest.search.trials import Rig
-from augforest.training.modes import evaluating
+from augforest.training.modes import twice_differentiable
 from augforest.training.samples import Samples
 from augforest.training.seeding import derive_seed
 
@@ -67,7 +66,7 @@ class Reweighting:
         )
         self._training = GroupQueues(self._numbers[0], groups, order)
         self._probing = [GroupQueues(numbers, groups, order) for numbers in self._numbers]
-        self._head = last_layer(rig.trainer, model, self._sets[0], forest)
+        self._head = head_parameters(rig.trainer, model, self._sets[0], forest)
         self.history = [forest.weights_among(self._numbers[0])]
 
     def __iter__(self) -> Iterator[Samples]:
@@ -80,12 +79,16 @@ class Reweighting:
 
     def _update(self) -> None:
         weights = self.history[-1]
-        with _only_the_head_learns(self._model, self._head), torch.enable_grad():
+        with (
+            only_the_head_learns(self._model, self._head),
+            twice_differentiable(),
+            torch.enable_grad(),
+        ):
             (inner, seen), (outer, scored) = self._group_losses(0), self._group_losses(1)
-            outer_loss = outer @ self._outer_weights(outer.detach().cpu(), scored).to(outer)
-            parameters = [p for p in self._head.parameters(recurse=False) if p.requires_grad]
+            shares = self._outer_weights(outer.detach().cpu(), scored).to(outer.dtype)
+            outer_loss = outer @ shares.to(outer.device)
             slopes = weight_gradient(
-                *(outer_loss, inner, weights * seen, parameters),
+                *(outer_loss, inner, weights * seen, self._head),
                 iterations=_ITERATIONS,
                 damping=_DAMPING,
             )
@@ -133,44 +136,3 @@ def updated(weights: Tensor, slopes: Tensor, seen: Tensor, schedule: Schedule) -
         centred = centred / centred.abs().max().clamp_min(1e-12)
     moved = weights * (-schedule.rate * centred.clamp(-_LARGEST_SLOPE, _LARGEST_SLOPE)).exp()
     return moved / moved.sum()
-
-
-def last_layer(trainer: Any, model: nn.Module, samples: Samples, augment: Any) -> nn.Module:
-    """The last layer to run that has a trainable matrix, or else any trainable parameter."""
-    ran: list[nn.Module] = []
-    owners = [m for m in model.modules() if any(p.requires_grad for p in m.parameters(False))]
-    hooks = [owner.register_forward_hook(lambda m, *_: ran.append(m)) for owner in owners]
-    part, feed = samples.first(2), replace(trainer.feed, on_batch=bool)
-    numbers = torch.zeros(len(part), dtype=torch.long, device=feed.device)
-    with _only_the_head_learns(model, nn.Identity()):
-        task = trainer.task.on(feed.device)
-        trainer.objective.sample_losses(model, task, feed, part, augment, numbers, False)
-    for hook in hooks:
-        hook.remove()
-    matrices = [layer for layer in ran if any(p.ndim > 1 for p in layer.parameters(False))]
-    return (matrices or ran or owners)[-1]
-
-
-@contextmanager
-def _only_the_head_learns(model: nn.Module, head: nn.Module) -> Iterator[None]:
-    """Without dropout, and with no graph before the head.
-
-    Batch norm uses each batch's statistics and keeps none: its running ones lag in mid-training,
-    which makes the gradient several times as noisy.
-    """
-    kept = set(head.parameters(recurse=False))
-    frozen = [p for p in model.parameters() if p.requires_grad and p not in kept]
-    learning = (m for m in model.modules() if m.training and isinstance(m, _BatchNorm))
-    norms = [(norm, norm.track_running_stats) for norm in learning]
-    with evaluating(model):
-        try:
-            for norm, _ in norms:
-                norm.training, norm.track_running_stats = True, False
-            for parameter in frozen:
-                parameter.requires_grad_(False)
-            yield
-        finally:
-            for parameter in frozen:
-                parameter.requires_grad_(True)
-            for norm, tracked in norms:
-                norm.track_running_stats = tracked

@@ -93,6 +93,7 @@ class ForestDocument(_Strict):
     kind: Literal["forest"] = "forest"
     domain: str
     grouper: GrouperEntry | None = None
+    mixture: bool | None = None
     trees: list[Member]
     provenance: dict[str, JsonValue] = {}
 
@@ -151,7 +152,11 @@ def dump(fields: Mapping[str, Any]) -> bytes:
 
 
 def replace_file(path: str | os.PathLike[str], content: bytes) -> None:
-    target = Path(path).expanduser().resolve()
+    target = Path(path).expanduser()
+    if target.exists() and not (target.is_file() or target.is_dir()):
+        _write_into(target, content)
+        return
+    target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     # A draft in a folder of its own gets the usual permissions; a temporary file would be private.
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".augforest-") as folder:
@@ -163,6 +168,19 @@ def replace_file(path: str | os.PathLike[str], content: bytes) -> None:
         if target.is_file():
             shutil.copymode(target, draft)
         os.replace(draft, target)
+
+
+def _write_into(special: Path, content: bytes) -> None:
+    """A pipe or a device is not ours to replace. Opening a pipe that nobody reads would hang."""
+    try:
+        descriptor = os.open(special, os.O_WRONLY | getattr(os, "O_NONBLOCK", 0))
+    except OSError as error:
+        error.add_note("It is no regular file. Start a pipe's reader first, or name a file.")
+        raise
+    with open(descriptor, "wb") as stream:
+        if special.is_fifo():
+            os.set_blocking(descriptor, True)
+        stream.write(content)
 
 
 def _check_length(content: bytes) -> None:

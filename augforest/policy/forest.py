@@ -39,6 +39,8 @@ class ForestPolicy(Policy, Generic[TreeT]):
             by default.
         shares: Each group's part of the data that the weights were fitted on, if that is known.
         grouper: Finds a sample's group when the call names none.
+        mixture: Whether the trees are alternatives for any sample, as AutoAugment's are. A call
+            that names no group then draws a tree by weight.
 
     Attributes:
         model: The model that `fit_forest` trained with the weights. It is not saved.
@@ -74,7 +76,9 @@ class ForestPolicy(Policy, Generic[TreeT]):
         self._uniforms = Uniforms(1)
         if grouper and (missing := [g for g in grouper.groups if g not in self._trees]):
             raise ValueError(f"the grouper can return {missing[0]!r}; give that group a tree")
-        self.grouper, self.mixture = grouper, mixture
+        if grouper and mixture:
+            raise ValueError("a mixture draws its trees by weight; leave out grouper or mixture")
+        self.grouper, self.mixture = grouper, bool(mixture)
         # In a tuple, or a forest that is a module would count the model among its own parts.
         self._model: tuple[nn.Module, ...] = ()
         self.report: ForestReport | None = None
@@ -103,21 +107,26 @@ class ForestPolicy(Policy, Generic[TreeT]):
     def keep_model(self, model: nn.Module) -> None:
         self._model = (model,)
 
-    def __getstate__(self) -> dict[str, Any]:
-        # A copy goes to each DataLoader worker, which needs no model, and cannot take a GPU's.
-        return {**vars(self), "_model": ()}
-
     def importances(self) -> dict[Group, dict[str, float]]:
         return {group: tree.importances() for group, tree in self._trees.items()}
 
-    def loss_weights(self, groups: Any) -> Tensor:
-        """A factor for the loss of each sample in these groups. Over the data, their mean is 1.
+    def with_shares(self, groups: Any) -> Self:
+        """A copy of this forest whose shares are counted from a whole data set's groups."""
+        counts = self.numbers_of(groups).bincount(minlength=len(self._trees)).tolist()
+        forest = self._with_trees(self._trees)
+        forest._shares = self._parts("shares", dict(zip(self._trees, counts, strict=True)))
+        return forest
 
-        A forest without `shares` counts them here, so give it the groups of the whole data set.
-        """
+    def loss_weights(self, groups: Any) -> Tensor:
+        """A factor for the loss of each sample in these groups. Over the data, their mean is 1."""
         numbers = self.numbers_of(groups)
-        device = groups.device if isinstance(groups, Tensor) else None
-        return self._factors(numbers)[numbers].to(device, torch.float32)
+        if self._shares is None:
+            raise ValueError(
+                "this forest does not know each group's share of the data, which one batch cannot "
+                "tell; first call forest = forest.with_shares(the groups of the whole data set)"
+            )
+        factors = self._factors(numbers)[numbers].float()
+        return factors.to(groups.device) if isinstance(groups, Tensor) else factors
 
     def sampler(self, groups: Any, *, seed: int | None = None) -> GroupSampler:
         """For a DataLoader over samples in these groups. Use this or `loss_weights`, not both."""
@@ -152,13 +161,16 @@ class ForestPolicy(Policy, Generic[TreeT]):
         found = self.grouper
         grouper = file.GrouperEntry(name=found.name, settings=found.settings) if found else None
         facts: dict[str, Any] = {"domain": self.domain, "provenance": self.provenance}
-        return file.content_of(file.ForestDocument(grouper=grouper, trees=members, **facts))
+        facts |= {"grouper": grouper, "mixture": self.mixture}
+        return file.content_of(file.ForestDocument(trees=members, **facts))
 
     def panels(self) -> list[tuple[str, TreePolicy[Any]]]:
         return [(f"{g}: weight {self._weights[g]:.2g}", tree) for g, tree in self._trees.items()]
 
     def trace(self, sample: Any, group: Any = None) -> tuple[Any, list[str]]:
-        number = self.route_one(sample, group)
+        # The caption names the group, so a preview may show any.
+        unknown = group is None and self.grouper is None
+        number = self._draw_one() if unknown else self.route_one(sample, group)
         result, steps = self._tree_list[number].trace(sample)
         return result, [f"[{list(self._trees)[number]}]", *steps]
 
@@ -180,6 +192,12 @@ class ForestPolicy(Policy, Generic[TreeT]):
         tree: Any = self._trees[group]
         return tree(sample) if then is None else then(tree(sample))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the model: a DataLoader's worker needs none, and cannot take a GPU's."""
+        from augforest.policy.pickling import reduce_forest
+
+        return reduce_forest(self, self._uniforms.rank())
+
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__}({f'grouper={self.grouper}' if self.grouper else ''})"]
         for group, tree in self._trees.items():
@@ -194,7 +212,8 @@ class ForestPolicy(Policy, Generic[TreeT]):
         if group is None:
             grouper = self.grouper
             if grouper is None:
-                return bisect_right(self._bounds, self._uniforms.one().item())
+                self._check_may_draw()
+                return self._draw_one()
             (group,) = grouper(inputs)
         number = self._numbers.get(group) if type(group) is str or type(group) is int else None
         return self.route(inputs, group, 1).item() if number is None else number
@@ -202,6 +221,7 @@ class ForestPolicy(Policy, Generic[TreeT]):
     def route(self, inputs: Any, group: Any, count: int) -> NDArray[np.int64]:
         """The position of the tree for each of `count` samples."""
         if group is None and self.grouper is None:
+            self._check_may_draw()
             return np.searchsorted(self._bounds, self._uniforms.many(count)[:, 0], "right")
         groups = self.grouper(inputs) if self.grouper and group is None else as_groups(group)
         if len(groups) not in (1, count):
@@ -211,6 +231,20 @@ class ForestPolicy(Policy, Generic[TreeT]):
         numbers = self._numbers_of(groups)
         return numbers if len(groups) == count else numbers.repeat(count)
 
+    def _draw_one(self) -> int:
+        return bisect_right(self._bounds, self._uniforms.one().item())
+
+    def _check_may_draw(self) -> None:
+        if not self.mixture and len(self._trees) > 1:
+            raise ValueError(
+                f"this forest has a tree for each of the groups {self._names()}, and cannot tell "
+                "a sample's; call it with group=, or use forest.dataset(data, groups) in place of "
+                "Compose. If any tree suits any sample, build it with mixture=True"
+            )
+
+    def _names(self) -> str:
+        return ", ".join(map(repr, list(self._trees)[:20]))
+
     def _joint_walk(self, ops: Mapping[str, Any]) -> tuple[PathSampler[Any], Uniforms]:
         """For batches. Each op is the one that its tree was built with."""
         trees = self._tree_list
@@ -218,7 +252,9 @@ class ForestPolicy(Policy, Generic[TreeT]):
         return sampler, Uniforms(sampler.width)
 
     def _with_trees(self, trees: Mapping[Group, TreeT]) -> Self:
-        forest = type(self)(trees, self._weights, shares=self._shares, grouper=self.grouper)
+        forest = type(self)(
+            trees, self._weights, shares=self._shares, grouper=self.grouper, mixture=self.mixture
+        )
         forest._model, forest.report = self._model, self.report
         forest.provenance = copy.deepcopy(self.provenance)
         return forest
@@ -227,9 +263,8 @@ class ForestPolicy(Policy, Generic[TreeT]):
         try:
             return np.fromiter(map(self._numbers.__getitem__, groups), np.int64, len(groups))
         except KeyError as unknown:
-            known = ", ".join(map(repr, list(self._trees)[:20]))
             raise ValueError(
-                f"the forest has no tree for the group {unknown}, only for {known}; "
+                f"the forest has no tree for the group {unknown}, only for {self._names()}; "
                 "fit it with samples of that group, or name one whose tree suits them"
             ) from None
 

@@ -79,9 +79,18 @@ def build(document: file.Document | file.ForestDocument) -> Any:
         {group: member.weight for group, member in members.items()},
         shares=shares or None,
         grouper=_grouper(document.grouper, domain) if document.grouper else None,
+        mixture=_is_mixture(document),
     )
     forest.provenance = dict(document.provenance)
     return forest
+
+
+def _is_mixture(document: file.ForestDocument) -> bool:
+    if document.mixture is not None:
+        return document.mixture
+    # Files from before that key had one kind of mixture: AutoAugment's 25 equal sub-policies.
+    places = [(member.group, member.weight, member.share) for member in document.trees]
+    return not document.grouper and places == [(number, 1 / 25, None) for number in range(25)]
 
 
 def _network(document: network_file.Document, tensors: dict[str, Tensor]) -> Any:

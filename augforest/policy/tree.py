@@ -1,19 +1,23 @@
 """What every domain's tree transform shares."""
 
 from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import torch
 
 from augforest.policy.base import Policy
 from augforest.policy.node import Node
-from augforest.policy.ops import resolve
+from augforest.policy.ops import Op, resolve
 from augforest.policy.paths import OpT, PathSampler
 from augforest.policy.text import describe_tree
 from augforest.policy.uniforms import Uniforms
 
 if TYPE_CHECKING:
     from augforest.search.report import Report
+
+# While a policy is being unpickled, the user's ops that came with it.
+ops_of_pickle: ContextVar[Mapping[str, Op] | None] = ContextVar("ops_of_pickle", default=None)
 
 
 class TreePolicy(Policy, Generic[OpT]):
@@ -32,8 +36,10 @@ class TreePolicy(Policy, Generic[OpT]):
                 f"expected an augforest.Node, not {type(root).__name__}; "
                 "to open a saved policy, call augforest.load"
             )
-        self._root = resolve(root, ops)
-        self._sampler = PathSampler([self._root], ops)
+        known: Mapping[str, Any] = {**ops, **(ops_of_pickle.get() or {})}
+        self._root = resolve(root, known)
+        names = sorted({node.op for node in root.nodes()} & set(known))
+        self._sampler = PathSampler([self._root], ops, [[known[name] for name in names]])
         self._uniforms = Uniforms(self._sampler.width)
         self._importances: dict[str, float] = {}
         self.report: Report | None = None
@@ -84,6 +90,11 @@ class TreePolicy(Policy, Generic[OpT]):
         sizes = (", ".join(f"{size:.2g}" for size in own[: op.magnitudes]) for op, own in path)
         steps = [f"{op.name} {size}".strip() for (op, _), size in zip(path, sizes, strict=True)]
         return self(sample), steps
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from augforest.policy.pickling import reduce_tree
+
+        return reduce_tree(self, self._uniforms.rank())
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.settings.items())

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from augforest.jit.compiling import kernel
 from augforest.jit.pointers import pointer
 
 _DISTRIBUTED = dist.is_available()
+# While a policy is being unpickled, the rank of the process that pickled it.
+rank_of_pickle: ContextVar[int | None] = ContextVar("rank_of_pickle", default=None)
 
 
 class Uniforms:
@@ -23,29 +26,30 @@ class Uniforms:
 
     def __init__(self, width: int, parent_rank: int | None = None) -> None:
         self._width = width
-        self._parent_rank = int(os.environ.get("RANK", 0)) if parent_rank is None else parent_rank
+        rank = rank_of_pickle.get() if parent_rank is None else parent_rank
+        self._parent_rank = int(os.environ.get("RANK", 0)) if rank is None else rank
         self._buffer = _Buffer(width)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A spawned DataLoader worker is in no process group, so it carries its parent's rank.
-        return type(self), (self._width, self._rank())
+        return type(self), (self._width, self.rank())
 
     def one(self) -> NDArray[np.float64]:
         """A row of one sample's draws, which the next call writes over."""
         tensor, array = self._buffer.views
         tensor.uniform_()
-        if rank := self._rank():
+        if rank := self.rank():
             _set_apart(array, rank)
         return array
 
     def many(self, count: int) -> NDArray[np.float64]:
         """The rows that `count` calls of `one` would give."""
         array = torch.rand(count, self._width, dtype=torch.float64, device="cpu").numpy()
-        if rank := self._rank():
+        if rank := self.rank():
             _set_apart(array, rank)
         return array
 
-    def _rank(self) -> int:
+    def rank(self) -> int:
         return dist.get_rank() if _DISTRIBUTED and dist.is_initialized() else self._parent_rank
 
 

@@ -19,10 +19,13 @@ from augforest.search.checkpoint import opened
 from augforest.search.dispatch import Dispatcher
 from augforest.search.fingerprint import augment_key, fingerprint, key_of
 from augforest.search.grouping import Grouping
+from augforest.search.notices import Notices
+from augforest.search.pipelines import without_normalisation
 from augforest.search.progress import Progress
 from augforest.search.setup import build_rig, check_n_jobs, whole
-from augforest.search.trials import Trial
+from augforest.search.trials import Outcome, Rig, Trial
 from augforest.training.feed import Augment
+from augforest.training.learning import why_not_learned
 from augforest.training.loop import MakeOptimizer, TrainFunction
 from augforest.training.metrics import usual_metric
 from augforest.training.objectives import ObjectiveName
@@ -50,7 +53,7 @@ class Interval(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Notices):
     """Each policy's test score and seconds, for each seed. A diverged training scores NaN."""
 
     metric: str
@@ -74,7 +77,8 @@ class Comparison:
     def __repr__(self) -> str:
         baseline = next(iter(self.scores))
         width = max(map(len, self.scores))
-        lines = [f"Test {self.metric}; 95% intervals over {len(self.scores[baseline])} seeds:"]
+        lines = self.notices()
+        lines += [f"Test {self.metric}; 95% intervals over {len(self.scores[baseline])} seeds:"]
         for name, scores in self.scores.items():
             line = f"  {name:<{width}}  {self.mean(name):#.4g}"
             gain = self.difference(name, baseline)
@@ -123,6 +127,7 @@ def compare(
     Args:
         policies: By name, or as a list. Each is a policy; `None`, for no augmentation; or any
             transform of one sample: a (C, H, W) tensor, or a graph. The first is the baseline.
+            A `Normalize` at the end of a pipeline is applied to the test data too.
         test: Data that none of the policies was fitted or selected on.
         seeds: How many trainings each policy gets, or the seed of each.
         groups: As in `fit_forest`. Each test group then gets a score, and a forest trains with
@@ -167,27 +172,35 @@ def compare(
     trainer = rig.trainer
     title, metric = usual_metric(trainer.task) if metric is None else ("metric", metric)
     scorer = Scorer(trainer.task, rig.held_out.labels, trainer.feed.device, metric)
-    keys = {}
-    for name, augment in named.items():
+    templates = []
+    for name, pipeline in named.items():
         try:
-            keys[name] = augment_key(rig, name, augment)
+            augment, own = without_normalisation(rig, pipeline)
+            key = key_of(augment_key(rig, name, augment), repr(own))
         except Exception as error:
             error.add_note(f"(while trying the policy {name!r} on some samples)")
             raise
+        templates.append(Trial(key, 0, None, augment, epochs, post_transform=own))
     trials = [
-        Trial(key_of(keys[name], seed), seed, None, augment, epochs, derive_seed(seed, "test"))
+        replace(trial, key=key_of(trial.key, seed), model_seed=seed, seed=derive_seed(seed, "test"))
         for seed in seeds
-        for name, augment in named.items()
+        for trial in templates
     ]
     identity = fingerprint(rig, scorer, 0, epochs=epochs, search="compare")
     with (
-        opened(checkpoint, identity) as finished,
         Progress("compare", progress) as bar,
+        opened(checkpoint, identity, bar) as finished,
         Dispatcher(rig, finished, bar, n_jobs) as dispatcher,
     ):
         bar.expect(*(len({t.key for t in trials}) * count for count in rig.batch_counts(trials[0])))
-        outcomes = dispatcher.run(trials)
+        comparison = _scored(rig, scorer, title, list(named), dispatcher.run(trials))
+    comparison.warn_if_not_learned()
+    return comparison
 
+
+def _scored(
+    rig: Rig, scorer: Scorer, title: str, named: Sequence[str], outcomes: Sequence[Outcome]
+) -> Comparison:
     def by_name(values: Sequence[float]) -> dict[str, Sequence[float]]:
         return {name: values[number :: len(named)] for number, name in enumerate(named)}
 
@@ -201,7 +214,12 @@ def compare(
         with suppress(ValueError):  # A group of one class has no AUROC.
             by_group[group] = scores(rows)
     seconds = by_name([outcome.seconds for outcome in outcomes])
-    return Comparison(title, scores(torch.arange(len(rig.held_out))), seconds, by_group)
+    best = min(outcomes, key=lambda outcome: scorer(outcome.predictions[0]).loss)
+    return Comparison(
+        *(title, scores(torch.arange(len(rig.held_out))), seconds, by_group),
+        duplicates=rig.duplicates,
+        not_learned=why_not_learned(scorer, best.predictions[0], best.movement),
+    )
 
 
 def _named(policies: Mapping[str, Augment] | Sequence[Augment]) -> dict[str, Augment]:

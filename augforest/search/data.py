@@ -1,31 +1,35 @@
 """From the user's data sets to samples and a task."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 from tqdm.auto import tqdm
 
 from augforest.domains import Domain, domain_named, domain_of
 from augforest.search.grouping import Grouping
-from augforest.training.samples import UNLABELED, Samples, Source, hold_out
+from augforest.search.splits import hold_out_samples, without_training_samples
+from augforest.search.trials import check_deadline
+from augforest.training.samples import UNLABELED, Samples, Source
+from augforest.training.seeding import CPU, seeded
 from augforest.training.tasks import Task, TaskName
 
 HELD_OUT_SHARE = 0.25
-_REGRESSION_STRATA = 5
 
 
 @dataclass(frozen=True)
 class Data:
+    """`duplicates` counts the held-out samples that were left out for being in `train` too."""
+
     train: Samples
     held_out: Samples
     unlabeled: Samples | None
     task: Task
     domain: Domain
+    duplicates: int
 
 
 def find_domain(datasets: Mapping[str, Any], name: str | None) -> Domain:
@@ -49,6 +53,7 @@ def read_data(
     pre_transform: Callable[[Any], Any] | None,
     seed: int,
     progress: bool,
+    deadline: float,
 ) -> Data:
     """Read `train`, a held-out set of any name if there is one, and `unlabeled` if there is one.
 
@@ -58,12 +63,17 @@ def read_data(
     rows = {name: _rows(len(d), limits.get(name), generator) for name, d in datasets.items()}
     total = sum(map(len, rows.values()))
     with tqdm(desc="reading", total=total, disable=not progress, delay=1, leave=False) as bar:
+
+        def on_sample(new: int) -> None:
+            check_deadline(deadline)
+            bar.update(new)
+
         sources = {
-            name: Source(dataset, rows[name], name, domain, pre_transform, bar.update)
+            name: Source(dataset, rows[name], name, domain, pre_transform, on_sample)
             for name, dataset in datasets.items()
         }
     domain.collate([source[0] for source in sources.values()])
-    fitted = domain.fitted(chain.from_iterable(sources.values()))
+    fitted = domain.fitted(_until(deadline, chain.from_iterable(sources.values())))
     if grouping:
         grouping.assign(datasets, sources, rows)
     sets = {name: Samples(s, torch.arange(len(s.labels))) for name, s in sources.items()}
@@ -77,18 +87,32 @@ def read_data(
             error.add_note(f"(in {len(rows['train']):,} random samples; max_samples sets that)")
         raise
 
-    train, *others = sets.values()
-    if not others:
-        strata = strata_of(train.labels, learned)
-        span = int(strata.max()) + 2
-        for number, members in enumerate(train.by_group().values()):
-            strata[members] += number * span
-        held = hold_out(strata, HELD_OUT_SHARE, generator)
+    train, duplicates = sets.pop("train"), 0
+    if sets:
+        ((name, given),) = sets.items()
+        held_out = without_training_samples(given, train, name)
+        duplicates = len(given) - len(held_out)
+    else:
+        held = hold_out_samples(train, learned, HELD_OUT_SHARE, generator)
         if not held.any():
-            raise ValueError("no class has a second sample to hold out; pass val, or more data")
-        train, *others = (Samples(train.source, part.nonzero()[:, 0]) for part in (~held, held))
+            raise ValueError(
+                "no class has a second sample that differs from its first, so none can be held "
+                "out; pass val, or more data"
+            )
+        train, held_out = (train.at(part.nonzero()[:, 0]) for part in (~held, held))
     # In class order, an op that mixes neighbours would be scored on mixes within one class.
-    return Data(train, others[0].shuffled(generator), unlabeled, learned, fitted)
+    return Data(train, held_out.shuffled(generator), unlabeled, learned, fitted, duplicates)
+
+
+def first_input(dataset: Any, domain: Domain, pre_transform: Callable[[Any], Any] | None) -> Any:
+    with seeded(0, CPU):
+        return domain.prepare(dataset[0], pre_transform)[0]
+
+
+def _until(deadline: float, inputs: Iterable[Any]) -> Iterator[Any]:
+    for item in inputs:  # Those past the cache are read again.
+        check_deadline(deadline)
+        yield item
 
 
 def _rows(count: int, limit: int | None, generator: torch.Generator) -> list[int]:
@@ -106,15 +130,3 @@ def _check_dataset(dataset: Any, name: str) -> None:
         )
     if not len(dataset):
         raise ValueError(f"{name} is empty; check its path or its split")
-
-
-def strata_of(labels: Tensor, task: Task) -> Tensor:
-    if task.name == "regression":
-        ranks = labels[:, 0].argsort(stable=True).argsort()
-        return ranks * min(_REGRESSION_STRATA, len(ranks) // 2) // len(ranks)
-    if task.name == "multilabel":
-        # Each sample stands with its rarest positive label, or with those that have none.
-        positive = labels == 1
-        rarest = torch.where(positive, positive.sum(0), len(labels) + 1).argmin(1)
-        return torch.where(positive.any(1), rarest, -1)
-    return labels[:, 0].float().nan_to_num(-1).long()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from typing import TypeAlias, TypeVar
 
 import cloudpickle
@@ -21,7 +22,15 @@ from numpy.typing import NDArray
 from augforest.policy.ops import UserFunction
 from augforest.search.checkpoint import Checkpoint
 from augforest.search.progress import Progress
-from augforest.search.trials import ONE_AT_A_TIME, Outcome, OutOfTime, Rig, Trial, Weights
+from augforest.search.trials import (
+    ONE_AT_A_TIME,
+    Outcome,
+    OutOfTime,
+    Rig,
+    Trial,
+    Weights,
+    check_deadline,
+)
 
 Parcel: TypeAlias = tuple[str, NDArray[np.uint8]]
 _T = TypeVar("_T")
@@ -42,52 +51,59 @@ class Dispatcher(ExitStack):
         self.progress = progress
         self.out_of_time = False
         self._workers = joblib.effective_n_jobs(n_jobs)
+        self._known: dict[str, Trial] = {}
 
     def run(self, trials: Sequence[Trial]) -> list[Outcome]:
         """The outcomes in order. If time runs out, only those before the first unfinished one."""
-        distinct = {trial.key: trial for trial in trials}.values()
-        pending = [trial for trial in distinct if trial.key not in self.checkpoint]
-        for trial in distinct:
-            if trial.key in self.checkpoint:
+        distinct = {trial.key: trial for trial in trials}
+        self._known |= distinct
+        outcomes = {key: self.checkpoint.outcome(key) for key in distinct}
+        pending = [trial for key, trial in distinct.items() if outcomes[key] is None]
+        for key, trial in distinct.items():
+            if outcomes[key] is not None:
                 self.progress.skip(*self.rig.batch_counts(trial))
         try:
             # In waves, since Ray's back end hands over no result until it has them all.
             for first in range(0, len(pending), self._workers):
-                self._run_wave(pending[first : first + self._workers])
+                for trial, outcome in self._run_wave(pending[first : first + self._workers]):
+                    self.checkpoint.save(trial.key, outcome)
+                    outcomes[trial.key] = replace(outcome, weights={})
         except OutOfTime:
             self.out_of_time = True
-        outcomes = []
-        for trial in trials:
-            if trial.key not in self.checkpoint:
-                break
-            outcomes.append(self.checkpoint.outcome(trial.key))
-        return outcomes
+        return list(filter(None, takewhile(bool, (outcomes[trial.key] for trial in trials))))
 
-    def _run_wave(self, trials: Sequence[Trial]) -> None:
-        seconds_left = self.rig.deadline - time.time()
-        if seconds_left <= 0:
-            raise OutOfTime
-        starts = [self.checkpoint.weights(t.start) if t.start else None for t in trials]
+    def _start_of(self, trial: Trial) -> Weights | None:
+        """Weights that are damaged or gone are trained again."""
+        if trial.start is None:
+            return None
+        if (weights := self.checkpoint.weights(trial.start)) is None:
+            ((_, outcome),) = self._run_wave([self._known[trial.start]])
+            self.checkpoint.save(trial.start, outcome)
+            weights = outcome.weights
+        return weights
+
+    def _run_wave(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
+        check_deadline(self.rig.deadline)
+        starts = list(map(self._start_of, trials))
         if len(trials) == 1:
-            outcome = self.rig.run(trials[0], starts[0], self.progress.advance)
-            self.checkpoint.save(trials[0].key, outcome)
+            yield trials[0], self.rig.run(trials[0], starts[0], self.progress.advance)
             return
         calls = [
             joblib.delayed(on_worker)(self._parcel, slot, _run_in_time, trial, start)
             for slot, (trial, start) in enumerate(zip(trials, starts, strict=True))
         ]
+        seconds_left = max(self.rig.deadline - time.time(), 0)
         try:
             with sleeping_threads():
                 self._pool.timeout = None if math.isinf(seconds_left) else seconds_left
                 outcomes = self._pool(calls)
         except (TimeoutError, multiprocessing.TimeoutError):
-            if time.time() < self.rig.deadline:
-                raise
-            raise OutOfTime from None
+            check_deadline(self.rig.deadline)
+            raise
         for trial, outcome in zip(trials, outcomes, strict=True):
             if outcome is not None:
-                self.checkpoint.save(trial.key, outcome)
                 self.progress.finish(*self.rig.batch_counts(trial))
+                yield trial, outcome
         if any(outcome is None for outcome in outcomes):
             raise OutOfTime
 
@@ -124,6 +140,11 @@ def on_worker(parcel: Parcel, slot: int, function: Callable[..., _T], *arguments
         rig = copy.copy(_unpacked[token])
         torch.set_num_threads(rig.threads)
         feed = rig.trainer.feed
+        if feed.device.type == "cuda" and not torch.cuda.device_count():
+            raise RuntimeError(
+                "the fit is on CUDA, but this worker sees no GPU; on Ray, add "
+                "ray_remote_args={'num_gpus': 1} to joblib.parallel_config, or pass device='cpu'"
+            )
         if feed.device.type == "cuda" and feed.device.index is None:
             device = torch.device("cuda", slot % torch.cuda.device_count())
             rig.trainer = replace(rig.trainer, feed=replace(feed, device=device))

@@ -1,48 +1,100 @@
 """Telling whether two jobs would do the same work.
 
-Functions are told apart by what they return, since a lambda has no name that lasts.
+A `repr` does not show all that a model or a function does, so each is also run on a few samples.
 """
 
+import dis
 import hashlib
 import inspect
 import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.utils._pytree import tree_leaves
+from llvmlite.binding import get_host_cpu_name
+from torch import nn
 
 from augforest.policy.forest import ForestPolicy
+from augforest.policy.node import Node
+from augforest.policy.ops import Op, UserFunction
 from augforest.policy.tree import TreePolicy
-from augforest.search.trials import Rig, weights_of
-from augforest.training.feed import Augment, Feed
-from augforest.training.samples import Samples, checksum_of
+from augforest.search.failures import is_the_machines
+from augforest.search.trials import Rig, check_deadline, weights_of
+from augforest.training.feed import Augment
+from augforest.training.loop import PROBE_SAMPLES
+from augforest.training.samples import Samples, digest_of
 from augforest.training.scoring import Scorer
-from augforest.training.seeding import seeded
+from augforest.training.seeding import CPU, seeded
+from augforest.training.summaries import ROUNDING, distance
 
-_CPU = torch.device("cpu")
 _SAMPLES_SHOWN = 32
+_PROBE_EPOCHS = 2
+_ROUNDING_ON_THE_SAME_CPU = 1e-5
+# A difference counts if it is this many times that between two runs in one process.
+_NOISE_FACTOR = 10
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Each key names something that a user could change, in the user's words.
+
+    Attributes:
+        facts: These must be equal.
+        behaviour: Summaries of results, which must be equal but for rounding.
+        cpu: What decides the rounding, or `None` on a GPU.
+        observe: Measures `behaviour` again.
+    """
+
+    facts: Mapping[str, str]
+    behaviour: Mapping[str, list[float]]
+    cpu: str | None
+    observe: Callable[[], Mapping[str, list[float]]]
+
+    def record(self) -> dict[str, Any]:
+        return {"facts": self.facts, "behaviour": self.behaviour, "cpu": self.cpu}
+
+    def changes_since(self, record: Mapping[str, Any]) -> list[str]:
+        if changed := [k for k, value in self.facts.items() if record["facts"].get(k) != value]:
+            return changed
+        same_cpu = self.cpu is not None and self.cpu == record["cpu"]
+        rounding = _ROUNDING_ON_THE_SAME_CPU if same_cpu else ROUNDING
+        gaps = {k: distance(v, record["behaviour"].get(k, [])) for k, v in self.behaviour.items()}
+        if max(gaps.values()) <= rounding:
+            return []
+        # A GPU's sums, or a generator that no seed reaches, differ from run to run anyway.
+        noise = {k: distance(v, self.behaviour[k]) for k, v in self.observe().items()}
+        return [k for k, gap in gaps.items() if gap > rounding + _NOISE_FACTOR * noise[k]][:1]
 
 
 def key_of(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
-def fingerprint(rig: Rig, scorer: Scorer, seed: int, **settings: object) -> dict[str, str]:
-    """A value for each thing that a user could change, under the name that the user knows."""
+def fingerprint(
+    rig: Rig, scorer: Scorer, seed: int, options: Iterable[Node] = (), **settings: object
+) -> Fingerprint:
+    """`options` are the ops that the job may use."""
+    check_deadline(rig.deadline)
     trainer, model = rig.trainer, rig.fresh_model(seed)
+    ops = trainer.feed.domain.ops
+    own = {
+        part.op: replace(part, p=1)
+        for option in options
+        for part in option.nodes()
+        if part.op in ops and isinstance(ops[part.op].function, UserFunction)
+    }
     with seeded(0, trainer.feed.device):
-        shown = trainer.feed.view(rig.train_set.first(_SAMPLES_SHOWN))
-        guesses = torch.randn(len(rig.held_out), trainer.task.width, device=_CPU)
-        fields = {
+        guesses = torch.randn(len(rig.held_out), trainer.task.width, device=CPU)
+        facts = {
             "augforest version": version("augforest"),
             "seed": seed,
             "training data": _data(rig.train_set),
             "held-out data": _data(rig.held_out),
             "unlabeled data": _data(trainer.objective.unlabeled),
-            "model": key_of(_lasting(model), checksum_of(weights_of(model).values())),
-            "post_transform": trainer.feed.post_transform and _values(trainer.feed, shown),
+            "model": key_of(_lasting(model), digest_of(weights_of(model).values())),
             "batch_size": trainer.feed.batch_size,
             "objective": trainer.objective.name,
             "task": trainer.task.name,
@@ -51,9 +103,17 @@ def fingerprint(rig: Rig, scorer: Scorer, seed: int, **settings: object) -> dict
             "optimizer or learning_rate": key_of(_lasting(trainer.make_optimizer(model))),
             "train_fn": trainer.train_fn and key_of(_code(trainer.train_fn)),
             "mixed_precision": trainer.mixed_precision,
+            **{f"op {name!r}": key_of(_code(ops[name].function)) for name in own},
             **settings,
         }
-    return {name: str(value) for name, value in fields.items()}
+    observe = partial(_behaviour, rig, seed, own)
+    cpu = f"{get_host_cpu_name()}, {rig.threads} threads, torch {torch.__version__}"
+    return Fingerprint(
+        {name: str(value) for name, value in facts.items()},
+        observe(),
+        cpu if trainer.feed.device == CPU else None,
+        observe,
+    )
 
 
 def augment_key(rig: Rig, name: str, augment: Augment) -> str:
@@ -62,32 +122,79 @@ def augment_key(rig: Rig, name: str, augment: Augment) -> str:
         return key_of(None)
     feed = rig.trainer.feed
     with seeded(0, feed.device):
-        shown = _values(feed, feed.view(rig.train_set.first(_SAMPLES_SHOWN), augment))
+        some = rig.train_set.same_in_each_run(_SAMPLES_SHOWN)
+        shown = digest_of(feed.tensors(feed.view(some, augment)))
     if isinstance(augment, TreePolicy):
-        return key_of(augment.root, augment.settings, shown)
+        return key_of(augment.root, augment.settings, _own_code(augment.ops), shown)
     if isinstance(augment, ForestPolicy):
-        trees = [(group, tree.root, tree.settings) for group, tree in augment.trees.items()]
-        return key_of(trees, augment.weights, augment.shares, rig.train_set.groups, shown)
+        trees = [(g, t.root, t.settings, _own_code(t.ops)) for g, t in augment.trees.items()]
+        routing = augment.weights, augment.shares, augment.mixture, rig.train_set.groups
+        return key_of(trees, routing, shown)
     return key_of(name, _code(augment), shown)
 
 
-def _data(samples: Samples | None) -> int | None:
-    return None if samples is None else checksum_of([samples.indices], samples.source.checksum)
+def _behaviour(rig: Rig, seed: int, own_ops: Mapping[str, Node]) -> dict[str, list[float]]:
+    """Causes come before their effects, since only the first that differs is reported."""
+    trainer, few = rig.timed(bool), rig.train_set.same_in_each_run(PROBE_SAMPLES)
+    feed, objective = trainer.feed, trainer.objective
+    if objective.unlabeled:
+        objective = replace(
+            objective, unlabeled=objective.unlabeled.same_in_each_run(PROBE_SAMPLES)
+        )
+    trainer = replace(trainer, objective=objective, mixed_precision=False)
+    model = rig.fresh_model(seed).to(feed.device)
+
+    @torch.no_grad()
+    def output(model: nn.Module) -> Any:
+        return objective.users_part(model)(next(feed.once(few))[0])
+
+    def output_after_training() -> Any:
+        trainer.train(model, few, None, epochs=_PROBE_EPOCHS, seed=0)
+        # Not in eval mode, where batch norm would show Adam's random steps on the biases before it.
+        return output(model.train())
+
+    def augmented(node: Node) -> Any:
+        return next(feed.once(few, feed.domain.transform(node)))[0]
+
+    probes: dict[str, Callable[[], Any]] = {
+        "post_transform": lambda: next(feed.once(few))[0],
+        "model": lambda: [output(model.eval()), output(model.train())],
+        "train_fn, loss or optimizer, or a value that one reads": output_after_training,
+        **{f"op {name!r}": partial(augmented, node) for name, node in own_ops.items()},
+    }
+    found = {}
+    for name, probe in probes.items():
+        try:
+            with seeded(0, feed.device):
+                found[name] = feed.summary(probe())
+        except Exception as error:
+            if is_the_machines(error):
+                raise
+            found[name] = []  # It may need more samples than these. If not, the fit will say so.
+    return found
 
 
-def _values(feed: Feed, inputs: Any) -> int:
-    """`post_transform` may turn a batch into anything."""
-    if hasattr(inputs, "to") and not isinstance(inputs, Tensor):
-        return checksum_of(feed.domain.tensors(inputs))
-    return checksum_of(x for x in tree_leaves(inputs) if isinstance(x, Tensor))
+def _data(samples: Samples | None) -> object:
+    return samples and key_of(digest_of([samples.indices]), samples.source.checksum)
+
+
+def _own_code(ops: Iterable[Op]) -> list[str]:
+    return [_code(op.function) for op in ops if isinstance(op.function, UserFunction)]
 
 
 def _code(function: Any) -> str:
+    """With the numbers that it reads, since it may use those only late in a training."""
+    if is_dataclass(function) and callable(function):  # one of our adapters
+        return repr([_code(getattr(function, field.name)) for field in fields(function)])
     if not inspect.isfunction(function):
         return _lasting(function)
-    code = function.__code__
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    numbers = [value for value in cells if isinstance(value, int | float | str)]
+    code, outside = function.__code__, inspect.getclosurevars(function)
+    written = {step.argval for step in dis.get_instructions(code) if "STORE" in step.opname}
+    numbers = [
+        (name, value)
+        for name, value in sorted({**outside.globals, **outside.nonlocals}.items())
+        if isinstance(value, int | float) and name not in written
+    ]
     constants = [value for value in code.co_consts if not inspect.iscode(value)]
     return _lasting((code.co_code, code.co_names, constants, function.__defaults__, numbers))
 

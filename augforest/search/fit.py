@@ -11,9 +11,12 @@ import torch
 from torch import nn
 
 from augforest.policy.node import Node
+from augforest.search.checkpoint import opened
+from augforest.search.data import first_input
 from augforest.search.plan import Plan, SearchName, seconds_in
 from augforest.search.progress import Progress
 from augforest.search.setup import build_rig, check_n_jobs
+from augforest.search.trials import OutOfTime
 from augforest.training.loop import MakeOptimizer, TrainFunction
 from augforest.training.objectives import ObjectiveName
 from augforest.training.samples import UNLABELED
@@ -58,8 +61,8 @@ def fit_tree(
     Args:
         make_model: Returns a fresh model. An image model gets a float (B, C, H, W) batch in
             [0, 1], and a graph model a PyG `Batch`. Both return logits.
-        train: A map-style data set of `(image, label)` or of PyG graphs with a `y`, without
-            random transforms of its own.
+        train: A map-style data set of `(image, label)` or of PyG graphs with a `y`. Any
+            random transforms of its own are drawn anew in each epoch.
         val: Likewise. By default, a seeded, stratified quarter of `train` is held out.
         epochs: The length of one plain training of this model. The search scales its work to it.
         batch_size: The most samples in a batch.
@@ -68,7 +71,7 @@ def fit_tree(
         device: Where to train. By default, CUDA if it is available.
         progress: Whether to show a progress bar.
         checkpoint: A folder for finished work. The same call with the same folder resumes.
-        budget: Seconds after which the search returns its best tree so far.
+        budget: Seconds, reading included, after which the search returns its best tree so far.
         n_jobs: How many joblib workers run trials. The result does not depend on it.
         search: `"race"`; `"paper"` for Algorithm 1 as published; or one of the costly references,
             `"retrain"` and `"exhaustive"`.
@@ -80,14 +83,14 @@ def fit_tree(
         ops: What to choose from: names of ops, or nodes that also fix a magnitude. By default,
             every op, or the paper's options under `search="paper"`.
         max_depth: The most ops on a path.
-        pre_transform: Deterministic; applied to each sample before the policy, such as a resize.
+        pre_transform: Applied to each sample before the policy, such as a resize.
         post_transform: Deterministic; applied to each batch after the policy, such as a
             normalisation. Neither transform becomes part of the result.
         loss: `loss(logits, targets)` returns a batch's mean loss.
         metric: `metric(logits, targets)` ranks models in place of the loss. Higher is better.
         optimizer: `optimizer(parameters)` returns an optimiser, whose rate is the schedule's peak.
         train_fn: `train_fn(model, loader, epochs)` trains in place, instead of the built-in loop.
-        mixed_precision: Whether to use autocast. By default, on CUDA only.
+        mixed_precision: Whether to use autocast. By default, only for images on CUDA.
         task: `"classes"`, `"binary"`, `"multilabel"` or `"regression"`. By default it follows
             from the labels.
         domain: `"vision"` or `"graph"`. By default it follows from the samples.
@@ -98,33 +101,47 @@ def fit_tree(
     started, seconds = time.time(), seconds_in(budget)
     plan = Plan(search, max_depth, epochs, seed, metric)
     check_n_jobs(n_jobs)
-    rig = build_rig(
-        make_model,
-        {"train": train, "val": val, UNLABELED: unlabeled},
-        dict(zip(("train", "val", UNLABELED), plan.limits(max_samples, objective), strict=True)),
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        seed=plan.seed,
-        device=device,
-        progress=progress,
-        objective=objective,
-        pre_transform=pre_transform,
-        post_transform=post_transform,
-        loss=loss,
-        optimizer=optimizer,
-        train_fn=train_fn,
-        mixed_precision=mixed_precision,
-        task=task,
-        domain=domain,
-        before_reading=partial(plan.choose_ops, ops),
+    limits = dict(
+        zip(("train", "val", UNLABELED), plan.limits(max_samples, objective), strict=True)
     )
-    rig.deadline = started + seconds
-    with Progress("fit_tree", progress) as bar:
-        policy = plan.run(rig, checkpoint, bar, n_jobs, started)
-    if policy.report and policy.report.out_of_time and not policy.report.steps:
-        warnings.warn(
-            f"budget={budget} s ran out before any op was scored; raise it, or lower epochs or "
-            "max_samples",
-            stacklevel=2,
+    try:
+        rig = build_rig(
+            make_model,
+            {"train": train, "val": val, UNLABELED: unlabeled},
+            limits,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            seed=plan.seed,
+            device=device,
+            progress=progress,
+            objective=objective,
+            pre_transform=pre_transform,
+            post_transform=post_transform,
+            loss=loss,
+            optimizer=optimizer,
+            train_fn=train_fn,
+            mixed_precision=mixed_precision,
+            task=task,
+            domain=domain,
+            before_reading=partial(plan.choose_ops, ops),
+            deadline=started + seconds,
         )
+        identity = plan.fingerprint(rig)
+    except OutOfTime:
+        policy = plan.unstarted(first_input(train, plan.domain, pre_transform), objective, started)
+    else:
+        with Progress("fit_tree", progress) as bar, opened(checkpoint, identity, bar) as finished:
+            policy = plan.run(rig, finished, bar, n_jobs, started)
+    assert policy.report is not None
+    policy.report.warn_if_not_learned()
+    if policy.report.out_of_time and not policy.report.steps:
+        warn_of_budget(budget)
     return policy
+
+
+def warn_of_budget(budget: float | None) -> None:
+    warnings.warn(
+        f"budget={budget} s ran out before any op was scored; raise it, or lower epochs or "
+        "max_samples. Reading the data counts towards it",
+        stacklevel=3,
+    )

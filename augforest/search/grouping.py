@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from augforest.domains import Domain
-from augforest.policy.groups import Grouper, groups_in
+from augforest.policy.groups import Group, Grouper, groups_in
 from augforest.training.samples import UNLABELED, Source
 
 
@@ -39,6 +39,11 @@ class Grouping:
                 )
             self._given[name] = groups if given is None else given
             groups_in(datasets[name], self._given[name], [], _argument(name))
+
+    def known_without_reading(self, train: Any) -> list[Group]:
+        """Every label; or, from a function, that of the first sample."""
+        groups = self._given["train"]
+        return groups_in(train, groups, range(1 if callable(groups) else len(train)))
 
     def assign(
         self,

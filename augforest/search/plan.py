@@ -1,10 +1,8 @@
 """A search with its settings, ready to run on any rig."""
 
 import math
-import os
 import time
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from importlib.metadata import version
 from numbers import Real
 from typing import Any, Literal, TypeAlias, get_args
@@ -13,25 +11,32 @@ import torch
 
 from augforest.domains import Domain
 from augforest.policy.node import Node
-from augforest.policy.ops import UnsuitableOpError
-from augforest.search.checkpoint import opened
+from augforest.search.checkpoint import Checkpoint
 from augforest.search.dispatch import Dispatcher
-from augforest.search.fingerprint import fingerprint, key_of
+from augforest.search.fingerprint import Fingerprint, fingerprint, key_of
 from augforest.search.options import options_from
 from augforest.search.paper import search_paper
 from augforest.search.progress import Progress
-from augforest.search.race import search_race
+from augforest.search.race import search_race, without_evidence
 from augforest.search.references import search_exhaustive, search_retrain
-from augforest.search.report import Findings, Report
+from augforest.search.report import Report
+from augforest.search.rounds import tree_of
 from augforest.search.setup import whole
 from augforest.search.trials import Rig
 from augforest.search.workbench import Policy, Workbench
+from augforest.training.objectives import OBJECTIVES, ObjectiveName
 from augforest.training.scoring import Metric, Scorer
 
 SearchName: TypeAlias = Literal["race", "paper", "retrain", "exhaustive"]
 
 # A full tree of this depth still fits in a policy file.
 MAX_SEARCH_DEPTH = 12
+_SEARCHES = {
+    "race": search_race,
+    "paper": search_paper,
+    "retrain": search_retrain,
+    "exhaustive": search_exhaustive,
+}
 
 
 class Plan:
@@ -48,7 +53,7 @@ class Plan:
 
     def choose_ops(self, ops: Iterable[str | Node] | None, domain: Domain) -> None:
         self._options = options_from(ops, domain, paper=self.search == "paper")
-        self._any_op = ops is None
+        self._any_op, self.domain = ops is None, domain
 
     @staticmethod
     def limits(max_samples: int | None, objective: str) -> list[int | None]:
@@ -61,44 +66,52 @@ class Plan:
     def scorer(self, rig: Rig) -> Scorer:
         return Scorer(rig.trainer.task, rig.held_out.labels, rig.trainer.feed.device, self.metric)
 
-    def fingerprint(self, rig: Rig, **more: object) -> dict[str, str]:
-        ops = key_of(self._any_op, self._options)
-        return fingerprint(rig, self.scorer(rig), self.seed, ops=ops, **self._settings(), **more)
+    def fingerprint(self, rig: Rig, **more: object) -> Fingerprint:
+        facts = {"ops": key_of(self._any_op, self._options), **self._settings(), **more}
+        return fingerprint(rig, self.scorer(rig), self.seed, self._options, **facts)
 
     def run(
         self,
         rig: Rig,
-        checkpoint: str | os.PathLike[str] | None,
+        checkpoint: Checkpoint,
         progress: Progress,
         n_jobs: int | None,
         started: float,
     ) -> Policy:
         """The policy, with its report. `started` is the time that the report counts from."""
-        searches: dict[str, Callable[..., Findings]] = {
-            "race": partial(search_race, any_op=self._any_op),
-            "paper": search_paper,
-            "retrain": search_retrain,
-            "exhaustive": search_exhaustive,
-        }
-        with (
-            opened(checkpoint, self.fingerprint(rig)) as finished,
-            Dispatcher(rig, finished, progress, n_jobs) as dispatcher,
-        ):
-            bench = Workbench(dispatcher, self.scorer(rig), self.epochs, self.seed)
-            findings = searches[self.search](bench, self._usable(bench), self.max_depth)
+        with Dispatcher(rig, checkpoint, progress, n_jobs) as dispatcher:
+            bench = Workbench(dispatcher, self.scorer(rig), self.epochs, self.seed, self._any_op)
+            for option in self._options:  # This finds the ops that cannot take the data.
+                bench.change(tree_of(bench, [option]))
+            options = [option for option in self._options if option.op not in bench.left_out]
+            findings = _SEARCHES[self.search](bench, options, self.max_depth)
         policy = findings.policy
-        policy.report = Report(
+        policy.report = report = Report(
             self.search,
             findings.steps,
-            findings.standings,
+            tuple(rival for rival in findings.standings if rival.name not in bench.left_out),
             findings.fixed_policy,
             bench.out_of_time,
             time.time() - started,
             bench.epochs_trained,
             bench.validation_passes,
+            duplicates=rig.duplicates,
+            left_out=bench.left_out,
+            not_learned=bench.why_not_learned(),
         )
-        provenance = self.provenance(rig, bench.out_of_time, fixed_policy=findings.fixed_policy)
-        policy.annotate(policy.report.importances(), provenance)
+        facts = {"fixed_policy": report.fixed_policy, "not_learned": report.not_learned}
+        policy.annotate(report.importances(), self.provenance(rig, bench.out_of_time, **facts))
+        return policy
+
+    def unstarted(self, first_input: Any, objective: ObjectiveName, started: float) -> Policy:
+        """The policy for a budget that ran out before the search began."""
+        fixed = self.domain.fixed_policies(first_input, objective) if self._any_op else {}
+        fixed = {name: p for name, p in fixed.items() if p.root.most_ops() <= self.max_depth}
+        needed = OBJECTIVES[objective].needs_augmentation
+        findings = without_evidence(self.domain, needed, fixed, self._options)
+        policy, seconds = findings.policy, time.time() - started
+        policy.report = Report(self.search, (), (), findings.fixed_policy, True, seconds, 0, 0)
+        policy.provenance = {**self._settings(), "seed": self.seed, "out_of_time": True}
         return policy
 
     def provenance(self, rig: Rig, out_of_time: bool, **more: object) -> dict[str, Any]:
@@ -120,18 +133,6 @@ class Plan:
             **more,
         }
         return {name: value for name, value in facts.items() if value is not None}
-
-    def _usable(self, bench: Workbench) -> list[Node]:
-        """An op that has no meaning for this data is an error only if the user listed it."""
-        refused = set()
-        for option in {option.op: option for option in self._options}.values():
-            try:
-                bench.change(bench.domain.transform(option))
-            except UnsuitableOpError:
-                if not self._any_op:
-                    raise
-                refused.add(option.op)
-        return [option for option in self._options if option.op not in refused]
 
     def _settings(self) -> dict[str, object]:
         return {"search": self.search, "max_depth": self.max_depth, "epochs": self.epochs}

@@ -13,6 +13,7 @@ class Progress:
 
     def __init__(self, title: str, shown: bool) -> None:
         self._part, self._begun, self._later = "", 0, 0.0
+        self._remark = ""
         self._bar = tqdm(
             desc=title,
             total=1,
@@ -46,7 +47,11 @@ class Progress:
         self._bar.total = max(left, self._bar.n, 1)
 
     def say(self, activity: str) -> None:
-        self._bar.set_postfix_str(self._part + activity)
+        self._bar.set_postfix_str(self._part + activity + self._remark)
+
+    def remark(self, text: str) -> None:
+        """Shown until the job is done."""
+        self._remark = f"; {text}"
 
     def __enter__(self) -> Self:
         return self

@@ -1,8 +1,10 @@
 """The default search: screen every option by forward passes, then race the best by training."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from augforest.domains import Domain
 from augforest.policy.node import Node
 from augforest.search.proposals import Proposals
 from augforest.search.report import (
@@ -21,12 +23,12 @@ _FIRST_WIDTH, _SECOND_WIDTH, _LATER_WIDTH = 7, 3, 2
 _LEAST_CHANGE = 0.02
 
 
-def search_race(
-    bench: Workbench, options: Sequence[Node], max_depth: int, *, any_op: bool
-) -> Findings:
-    """`any_op` says that the user did not restrict the ops, so a fixed policy may be returned."""
-    fixed = _fixed_policies(bench)
-    may_win = [name for name, p in fixed.items() if any_op and p.root.most_ops() <= max_depth]
+def search_race(bench: Workbench, options: Sequence[Node], max_depth: int) -> Findings:
+    sample = bench.rig.train_set.source[0]
+    bench.fixed = dict(bench.domain.fixed_policies(sample, bench.objective.name))
+    fixed = {name: p for name, p in bench.fixed.items() if not math.isnan(bench.change(p))}
+    # A user who listed ops wants a tree of those.
+    may_win = [name for name, p in fixed.items() if bench.any_op and p.root.most_ops() <= max_depth]
     options = [o for o in options if bench.change(tree_of(bench, [o])) > _LEAST_CHANGE]
     if bench.objective.needs_augmentation and not options:
         raise ValueError("none of the ops changes this data, so the views are equal; list others")
@@ -38,12 +40,16 @@ def search_race(
 
     bench.say("first model")
     first = bench.train([(tree_of(bench, []), None)], _WARM_UP)
+    allowed = {name: fixed[name] for name in may_win}
+    unfinished = without_evidence(
+        bench.domain, bench.objective.needs_augmentation, allowed, options
+    )
     if not first:
-        return _without_evidence(bench, {name: fixed[name] for name in may_win}, options)
+        return unfinished
     bench.check_finite(first[0])
     bench.say("screening")
     screened = screen(bench, first[0], options, samples)
-    proposals = Proposals(screened, bench.domain)
+    proposals = Proposals([s for s in screened if s.option.op not in bench.left_out], bench.domain)
     # Symmetries need no race: the screen measures them with less noise than a training could.
     symmetries = proposals.symmetries()[: max_depth // 2]
     candidates = tuple(Candidate(result.option, result.loss) for result in screened)
@@ -68,26 +74,15 @@ def search_race(
 
     if race.tree.scores or race.tree.added:
         return race.findings(steps)
-    unfinished = _without_evidence(bench, {name: fixed[name] for name in may_win}, options)
     return replace(unfinished, steps=tuple(steps) if screened else ())
 
 
-def _fixed_policies(bench: Workbench) -> dict[str, Policy]:
-    usable = {}
-    sample = bench.rig.train_set.source[0]
-    for name, policy in bench.domain.fixed_policies(sample, bench.objective.name).items():
-        try:
-            bench.change(policy)
-        except ValueError:  # It refuses this data, which the user's choice of ops may not.
-            continue
-        usable[name] = policy
-    return usable
-
-
-def _without_evidence(
-    bench: Workbench, fixed: dict[str, Policy], options: Sequence[Node]
+def without_evidence(
+    domain: Domain, needs_augmentation: bool, fixed: Mapping[str, Policy], options: Sequence[Node]
 ) -> Findings:
-    if not bench.objective.needs_augmentation:
-        return Findings(tree_of(bench, []), ())
+    """The result of a search that had no time to score anything."""
+    if not needs_augmentation:
+        return Findings(domain.transform(NOTHING), ())
     name = next(iter(fixed), None)
-    return Findings(fixed[name] if name else tree_of(bench, options[:1]), (), (), name)
+    policy = fixed[name] if name else domain.transform(options[0], **domain.hints.settings)
+    return Findings(policy, (), (), name)

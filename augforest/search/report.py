@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from augforest.policy.node import IDENTITY, Node
 from augforest.policy.text import describe_op
 from augforest.policy.tree import TreePolicy
+from augforest.search.notices import Notices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,7 +79,7 @@ class Findings:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Notices):
     """A loss here is the negated `metric`, where the user gave one and models were trained."""
 
     search: str
@@ -105,14 +106,15 @@ class Report:
         return plot_search(self, NOISE_ERRORS)
 
     def __repr__(self) -> str:
-        lines = [
+        lines = self.notices()
+        lines += [
             f"search={self.search!r}: {self.seconds:.0f} s, {self.epochs_trained:.0f} epochs, "
             f"{self.validation_passes:.0f} validation passes"
         ]
         lines += [f"  {_describe(step)}" for step in self.steps]
         if self.out_of_time:
             lines.append("The budget ran out, so the result is the best so far.")
-        if self.fixed_policy:
+        if self.fixed_policy and not self.not_learned:
             lines.append(
                 f"No learned tree did better than {self.fixed_policy}, which is the result."
             )

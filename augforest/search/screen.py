@@ -7,6 +7,8 @@ and augmented views lowers the loss. That finds symmetries and rules out harm, a
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
+
 from augforest.policy.node import Node
 from augforest.search.progress import TRAINING_COST
 from augforest.search.trials import Trial
@@ -45,6 +47,8 @@ def screen(bench: Workbench, model: Model, options: Sequence[Node], samples: int
     alone = bench.scorer.calibrated(clean)
     results = []
     for option, augmented in zip(options, bench.predict(model, policies, samples), strict=False):
+        if augmented.shape != clean.shape:  # The op failed.
+            augmented = torch.full_like(clean, torch.nan)
         gentle, even = (
             bench.scorer.calibrated(task.average(clean, augmented, share))
             for share in (_AUGMENTED_SHARE, 0.5)

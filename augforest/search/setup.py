@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,15 +10,19 @@ from typing import Any
 import torch
 from torch import nn
 
+from augforest.policy.sampling import rank_and_count
 from augforest.search.data import find_domain, read_data
 from augforest.search.grouping import Grouping
 from augforest.search.trials import Rig
 from augforest.training.feed import Feed
 from augforest.training.loop import MakeOptimizer, Trainer, TrainFunction
 from augforest.training.objectives import OBJECTIVES, ObjectiveName
-from augforest.training.samples import UNLABELED
-from augforest.training.seeding import derive_seed, seeded
+from augforest.training.samples import UNLABELED, Samples
+from augforest.training.seeding import derive_seed, random_state, seeded
+from augforest.training.summaries import ROUNDING, distance
 from augforest.training.tasks import Loss, TaskName
+
+_POST_TRANSFORM_TRIES = 50
 
 
 def build_rig(
@@ -41,8 +46,13 @@ def build_rig(
     domain: str | None,
     grouping: Grouping | None = None,
     before_reading: Callable[[Any], object] = bool,
+    deadline: float = math.inf,
 ) -> Rig:
-    """`before_reading` is called with the domain, for checks that should not wait for the data."""
+    """`before_reading` is called with the domain, for checks that should not wait for the data.
+
+    Raises:
+        OutOfTime: If the deadline passes while the data is being read.
+    """
     datasets = {name: d for name, d in datasets.items() if d is not None or name == "train"}
     _check_factories(make_model, optimizer, train_fn)
     _check_objective(objective, UNLABELED in datasets)
@@ -66,17 +76,22 @@ def build_rig(
             pre_transform=pre_transform,
             seed=derive_seed(seed, "split"),
             progress=progress,
+            deadline=deadline,
         )
+    feed = Feed(data.domain, device, batch_size, post_transform)
+    _check_is_deterministic(feed, data.train)
+    if mixed_precision is None:
+        mixed_precision = device.type == "cuda" and found.hints.mixed_precision
     trainer = Trainer(
         replace(data.task, own_loss=loss),
         OBJECTIVES[objective](data.unlabeled),
-        Feed(data.domain, device, batch_size, post_transform),
+        feed,
         float(learning_rate),
-        device.type == "cuda" if mixed_precision is None else mixed_precision,
+        mixed_precision,
         optimizer,
         train_fn,
     )
-    return Rig(make_model, trainer, data.train, data.held_out)
+    return Rig(make_model, trainer, data.train, data.held_out, data.duplicates, deadline)
 
 
 def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
@@ -115,10 +130,32 @@ def _check_objective(objective: str, has_unlabeled: bool) -> None:
         )
 
 
+def _check_is_deterministic(feed: Feed, samples: Samples) -> None:
+    if feed.post_transform is None:
+        return
+    results = []
+    for seed in range(_POST_TRANSFORM_TRIES):
+        with seeded(seed, feed.device):
+            state = random_state()
+            results.append(feed.summary(feed.view(samples.first(2))))
+            drew_numbers = random_state() != state
+        if distance(results[0], results[-1]) > ROUNDING:
+            raise ValueError(
+                "post_transform is random, but held-out data goes through it too; keep only fixed "
+                "steps such as Normalize there, and move the others to the data set or a policy"
+            )
+        if seed and not drew_numbers:
+            return
+
+
 def _device(device: str | torch.device | None) -> torch.device:
-    if device is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(device)
+    usual = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(usual if device is None else device)
     if device.type == "cuda" and not torch.cuda.is_available():
         raise ValueError("device is CUDA, but torch finds no GPU; pass device='cpu'")
+    if device == torch.device("cuda") and rank_and_count()[1] > 1:
+        # Each rank takes the GPU that it chose with `set_device`, or else that of its number.
+        local = int(os.environ.get("LOCAL_RANK", rank_and_count()[0]))
+        index = torch.cuda.current_device() or local % torch.cuda.device_count()
+        return torch.device("cuda", index)
     return device

@@ -4,14 +4,17 @@ import copy
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
+from augforest.search.failures import attempt
 from augforest.training.feed import Augment
+from augforest.training.learning import weight_movement
 from augforest.training.loop import Trainer
 from augforest.training.samples import Samples
 from augforest.training.seeding import derive_seed, seeded
@@ -26,12 +29,18 @@ class OutOfTime(BaseException):
     """The budget is spent. No `except Exception` in a user's training function may swallow it."""
 
 
+def check_deadline(deadline: float) -> None:
+    if time.time() >= deadline:
+        raise OutOfTime
+
+
 @dataclass(frozen=True)
 class Trial:
     """Train for `epochs`, if any; then predict each view of the first `samples` held-out samples.
 
     `key` names the outcome: trials with one key must do the same thing. `start` is the key of the
-    trial whose weights to begin from.
+    trial whose weights to begin from. With `may_fail`, an error that a policy causes is an outcome.
+    `post_transform` is for a trial that has one of its own.
     """
 
     key: str
@@ -43,13 +52,22 @@ class Trial:
     views: tuple[Augment, ...] = (None,)
     samples: int | None = None
     keeps_weights: bool = False
+    may_fail: bool = False
+    post_transform: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """`errors` has the error, or "", for each view. One that failed has NaN as its predictions.
+
+    `movement` is how far a training from scratch moved the weights.
+    """
+
     predictions: list[Tensor]
     seconds: float
     weights: Weights = field(default_factory=dict)
+    errors: Sequence[str] = ()
+    movement: float = 0.0
 
 
 @dataclass
@@ -60,6 +78,7 @@ class Rig:
     trainer: Trainer
     train_set: Samples
     held_out: Samples
+    duplicates: int = 0
     deadline: float = math.inf
     # Sums on the CPU round differently with each number of threads.
     threads: int = field(default_factory=torch.get_num_threads)
@@ -86,8 +105,7 @@ class Rig:
         """A trainer that raises `OutOfTime` at the deadline."""
 
         def tick(training: bool) -> None:
-            if time.time() >= self.deadline:
-                raise OutOfTime
+            check_deadline(self.deadline)
             on_batch(training)
 
         return replace(self.trainer, feed=replace(self.trainer.feed, on_batch=tick))
@@ -95,9 +113,15 @@ class Rig:
     def run(
         self, trial: Trial, start: Weights | None, on_batch: Callable[[bool], object] = bool
     ) -> Outcome:
-        trainer = self.timed(on_batch)
-        with ONE_AT_A_TIME:
-            started = time.perf_counter()
+        trainer, started = self.timed(on_batch), time.perf_counter()
+        if trial.post_transform is not None:
+            feed = replace(trainer.feed, post_transform=trial.post_transform)
+            trainer = replace(trainer, feed=feed)
+        samples, seed = self.held_out.first(trial.samples), derive_seed(trial.seed, "predict")
+        if len(trial.views) > 1:
+            samples = samples.for_many_passes()
+
+        def train(augment: Augment) -> nn.Module:
             model = self.fresh_model(trial.model_seed).to(trainer.feed.device)
             if start is not None:
                 model.load_state_dict(start, strict=False)
@@ -105,17 +129,29 @@ class Rig:
                 trainer.train(
                     model,
                     self.train_set,
-                    trial.augment,
+                    augment,
                     epochs=trial.epochs,
                     seed=trial.seed,
                     trained_before=start is not None,
                 )
-            samples, seed = self.held_out.first(trial.samples), derive_seed(trial.seed, "predict")
-            if len(trial.views) > 1:
-                samples = samples.for_many_passes()
-            predictions = [trainer.predict(model, samples, view, seed=seed) for view in trial.views]
-        weights = weights_of(model) if trial.keeps_weights else {}
-        return Outcome(predictions, time.perf_counter() - started, weights)
+            return model
+
+        with ONE_AT_A_TIME:
+            model, error = attempt(train, trial.augment, trial.may_fail)
+            results: list[tuple[Tensor | None, str]] = [(None, error)] * len(trial.views)
+            if model is not None:
+                predict = partial(trainer.predict, model, samples, seed=seed)
+                results = [attempt(predict, view, trial.may_fail) for view in trial.views]
+            fresh = self.made[trial.model_seed]
+        model = fresh if model is None else model
+        failed = torch.full((len(samples), trainer.task.width), torch.nan)
+        return Outcome(
+            [failed if predictions is None else predictions for predictions, _ in results],
+            time.perf_counter() - started,
+            weights_of(model) if trial.keeps_weights else {},
+            [error for _, error in results],
+            weight_movement(fresh, model) if start is None else 0.0,
+        )
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:

@@ -1,7 +1,9 @@
 """What a search can do with the user's model and data, and the count of what that cost."""
 
+import math
+import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -10,8 +12,11 @@ from torch import Tensor
 from augforest.domains import Domain
 from augforest.policy.tree import TreePolicy
 from augforest.search.dispatch import Dispatcher
+from augforest.search.failures import attempt
 from augforest.search.fingerprint import key_of
 from augforest.search.trials import Trial
+from augforest.training.feed import Augment
+from augforest.training.learning import why_not_learned
 from augforest.training.scoring import Score, Scorer
 from augforest.training.seeding import derive_seed, seeded
 
@@ -19,6 +24,8 @@ Policy: TypeAlias = TreePolicy[Any]
 
 # Few enough to share out among workers, and enough to be worth sending them the weights.
 _VIEWS_IN_A_TRIAL = 12
+# `change` looks at a batch of about this many values, so that large images cost no more.
+_VALUES_TO_COMPARE = 2**19
 
 
 @dataclass(frozen=True)
@@ -32,12 +39,22 @@ class Model:
 
 @dataclass
 class Workbench:
-    """Once the budget is spent, its methods return only the results that were finished."""
+    """Once the budget is spent, its methods return only the results that were finished.
+
+    Attributes:
+        any_op: Whether the user left the choice of ops to the search. An op that cannot run on the
+            data or with the model is then left out, as a fixed policy always is.
+        fixed: The fixed policies that compete, by name.
+        left_out: The error of each op or policy that was left out, by its name.
+    """
 
     dispatcher: Dispatcher
     scorer: Scorer
     epochs: int
     seed: int
+    any_op: bool
+    fixed: dict[str, Policy] = field(default_factory=dict, init=False)
+    left_out: dict[str, str] = field(default_factory=dict, init=False)
     epochs_trained: float = field(default=0, init=False)
     validation_passes: float = field(default=0, init=False)
 
@@ -46,6 +63,9 @@ class Workbench:
         self.domain: Domain = self.rig.trainer.feed.domain
         self.objective = self.rig.trainer.objective
         self.say = self.dispatcher.progress.say
+        self._changes: dict[str, float] = {}
+        self._best: Model | None = None
+        self._movement = 0.0
 
     @property
     def out_of_time(self) -> bool:
@@ -79,17 +99,21 @@ class Workbench:
             seed = trials[0].seed if trials else derive_seed(self.seed, "train", origin)
             key = key_of(origin, policy.root, policy.settings, epochs, seed)
             augment: Any = policy
-            trials.append(
-                Trial(key, self.seed, origin, augment, epochs, seed, keeps_weights=keep_weights)
-            )
+            trial = Trial(key, self.seed, origin, augment, epochs, seed, keeps_weights=keep_weights)
+            trials.append(replace(trial, may_fail=self._may_fail(policy)))
         outcomes = self.dispatcher.run(trials)
         distinct = len({trial.key for trial in trials[: len(outcomes)]})
         self.epochs_trained += distinct * epochs
         self.validation_passes += distinct
-        return [
-            Model(trial.key, outcome.predictions[0], self.scorer(outcome.predictions[0]))
-            for trial, outcome in zip(trials, outcomes, strict=False)
-        ]
+        models = []
+        for trial, outcome in zip(trials, outcomes, strict=False):
+            self._note_errors([trial.augment], outcome.errors)
+            self._movement = max(self._movement, outcome.movement)
+            model = Model(trial.key, outcome.predictions[0], self.scorer(outcome.predictions[0]))
+            if self._best is None or model.score.loss < self._best.score.loss:
+                self._best = model
+            models.append(model)
+        return models
 
     def predict(
         self, model: Model, policies: Sequence[Policy], samples: int | None = None
@@ -99,10 +123,11 @@ class Workbench:
         for first in range(0, len(policies), _VIEWS_IN_A_TRIAL):
             views: Any = tuple(policies[first : first + _VIEWS_IN_A_TRIAL])
             key = key_of(model.key, [(view.root, view.settings) for view in views], samples)
-            trials.append(
-                Trial(key, self.seed, model.key, seed=self.seed, views=views, samples=samples)
-            )
-        predictions = [p for outcome in self.dispatcher.run(trials) for p in outcome.predictions]
+            trial = Trial(key, self.seed, model.key, seed=self.seed, views=views, samples=samples)
+            trials.append(replace(trial, may_fail=self.any_op))
+        outcomes = self.dispatcher.run(trials)
+        self._note_errors(policies, [error for outcome in outcomes for error in outcome.errors])
+        predictions = [p for outcome in outcomes for p in outcome.predictions]
         self.validation_passes += sum(map(len, predictions)) / len(self.rig.held_out)
         return predictions
 
@@ -113,10 +138,24 @@ class Workbench:
             for model in models:
                 self.dispatcher.checkpoint.drop_weights(model.key)
 
-    def change(self, policy: Any) -> float:
-        """How much a policy changes a batch of the validation set."""
-        with seeded(derive_seed(self.seed, "change"), self.rig.trainer.feed.device):
-            return self.domain.change(self._batch, policy(self._batch))
+    def change(self, policy: Policy) -> float:
+        """How much a policy changes some validation samples: NaN if it is left out.
+
+        Once the budget is spent, it is taken to change them entirely.
+        """
+        if time.time() >= self.rig.deadline:
+            self.dispatcher.out_of_time = True
+        key = key_of(policy.root, policy.settings)
+        if key not in self._changes and not self.out_of_time:
+            size, error = attempt(self._measure_change, policy, self._may_fail(policy))
+            self._note_errors([policy], [error])
+            self._changes[key] = math.nan if size is None else size
+        return self._changes.get(key, 1.0)
+
+    def why_not_learned(self) -> str | None:
+        if self._best is None or self.out_of_time:
+            return None
+        return why_not_learned(self.scorer, self._best.predictions, self._movement)
 
     def check_finite(self, model: Model) -> None:
         """For a model trained without augmentation, whose failure is no candidate's fault."""
@@ -126,6 +165,23 @@ class Workbench:
                 "and check that the model's output is finite"
             )
 
+    def _may_fail(self, policy: Policy) -> bool:
+        return self.any_op or policy in self.fixed.values()
+
+    def _note_errors(self, policies: Iterable[Any], errors: Iterable[str]) -> None:
+        for policy, error in zip(policies, errors, strict=False):
+            if error:
+                ops = " with ".join(op.name for op in policy.ops)
+                name = next((name for name, fixed in self.fixed.items() if fixed is policy), ops)
+                self.left_out.setdefault(name, error)
+
+    def _measure_change(self, policy: Augment) -> float:
+        with seeded(derive_seed(self.seed, "change"), self.rig.trainer.feed.device):
+            return 0.0 if policy is None else self.domain.change(self._batch, policy(self._batch))
+
     @cached_property
     def _batch(self) -> Any:
-        return self.rig.held_out.first(self.rig.trainer.feed.batch_size).collated()
+        samples = self.rig.held_out
+        size = sum(tensor.numel() for tensor in self.domain.tensors(samples.first(1).collated()))
+        count = max(_VALUES_TO_COMPARE // max(size, 1), 4)
+        return samples.first(min(count, self.rig.trainer.feed.batch_size)).collated()

@@ -1,18 +1,21 @@
 """From samples to what a model is called with."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
+from augforest.devices import to_device
 from augforest.domains import Domain
 from augforest.policy.base import Policy
 from augforest.policy.forest import ForestPolicy
 from augforest.policy.sampling import GroupQueues
 from augforest.training.samples import Samples
+from augforest.training.summaries import summary_of
 
 # A policy, which takes batches; any other transform, which takes one sample; or nothing.
 Augment: TypeAlias = Callable[[Any], Any] | None
@@ -58,11 +61,20 @@ class Feed:
             # Other libraries' transforms would make one draw for a whole batch.
             batch = self.domain.collate([augment(item) for item in self.domain.separate(batch)])
             augment = None
-        batch = batch.to(self.device, non_blocking=True)
-        if isinstance(augment, ForestPolicy):
+        batch = to_device(batch, self.device)
+        if isinstance(augment, ForestPolicy) and not augment.mixture:
             augment = partial(augment, group=part.groups)
         batch = batch if augment is None else augment(batch)
         return self.domain.model_input(batch, self.post_transform)
 
     def labels(self, part: Samples) -> Tensor:
-        return part.labels.to(self.device, non_blocking=True)
+        return to_device(part.labels, self.device)
+
+    def tensors(self, inputs: Any) -> Sequence[Tensor]:
+        """Those in a model's input or output. `post_transform` may turn a batch into anything."""
+        if hasattr(inputs, "to") and not isinstance(inputs, Tensor):
+            return self.domain.tensors(inputs)
+        return [leaf for leaf in tree_leaves(inputs) if isinstance(leaf, Tensor)]
+
+    def summary(self, inputs: Any) -> list[float]:
+        return summary_of(self.tensors(inputs))

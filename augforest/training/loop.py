@@ -21,6 +21,8 @@ from augforest.training.tasks import Task
 
 WEIGHT_DECAY = 0.02
 RATE_AFTER_DROP = 0.2
+# Checks of a model use this few samples, since a large model is slow even on one batch.
+PROBE_SAMPLES = 8
 # With fewer steps, a trained model does not recover from the full rate, and its score is noise.
 _STEPS_TO_SETTLE = 60
 
@@ -45,7 +47,7 @@ class Trainer:
 
     def prepare(self, model: nn.Module, samples: Samples) -> nn.Module:
         """Check a fresh model on one batch, and add what the objective trains beside it."""
-        inputs, labels = next(self.feed.once(samples))
+        inputs, labels = next(self.feed.once(samples.first(PROBE_SAMPLES)))
         with torch.no_grad():
             output = model.to(self.feed.device).eval()(inputs)
         return self.objective.extend(model, self.task, output, len(labels)).to(self.feed.device)
@@ -111,11 +113,13 @@ class Trainer:
     ) -> Iterator[tuple[Any, Tensor]]:
         """Inputs and targets, without end."""
         feed = self.feed
-        if draws is None and isinstance(augment, ForestPolicy) and samples.source.groups:
-            draws = feed.by_weight(samples, augment, order)
+        forest = augment if isinstance(augment, ForestPolicy) and not augment.mixture else None
+        if draws is None and forest and samples.source.groups:
+            draws = feed.by_weight(samples, forest, order)
         inputs = self.objective.inputs(feed, augment, order)
         for part in draws or feed.endless(samples, order):
             feed.on_batch(True)
+            part = part.redrawn(order)
             yield inputs(part), self.task.targets(feed.labels(part))
 
     def descent(

@@ -126,7 +126,7 @@ class SemiSupervised(Objective):
         others = replace(feed, batch_size=size).endless(self.unlabeled, order)
 
         def three_views(part: Samples) -> tuple[Any, Any, Any]:
-            other = next(others)
+            other = next(others).redrawn(order)
             return feed.view(part, augment), feed.view(other), feed.view(other, augment)
 
         return three_views

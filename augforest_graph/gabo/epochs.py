@@ -18,6 +18,7 @@ from augforest.search.progress import Progress
 from augforest.search.setup import whole
 from augforest.search.trials import Outcome, Rig, weights_of
 from augforest.training.descent import Descent
+from augforest.training.learning import weight_movement, why_not_learned
 from augforest.training.metrics import usual_metric
 from augforest.training.scoring import Metric, Scorer
 from augforest.training.seeding import derive_seed, seeded
@@ -57,14 +58,14 @@ class Course:
         title, metric = ("metric", self.metric) if self.metric else usual_metric(trainer.task)
         scorer = Scorer(trainer.task, rig.held_out.labels, trainer.feed.device, metric)
         ours = {"epochs": self.epochs, "rate_drops": self.rate_drops, "encoder": encoder}
-        identity = fingerprint(rig, scorer, self.seed, **ours, **settings)
+        identity = fingerprint(rig, scorer, self.seed, (), **ours, **settings)
         steps = trainer.steps(rig.train_set, 1)
         predicted = rig.held_out.batch_count(trainer.feed.batch_size)
         drops = [epoch * steps for epoch in self.rate_drops]
         descent = trainer.descent(model, self.epochs * steps, drops=drops)
 
-        with opened(checkpoint, identity) as saved:
-            rows = _resume(saved, descent, model, method, steps)
+        with opened(checkpoint, identity, progress) as saved:
+            rows = _resume(saved, descent, model, method, steps, self.epochs)
             while len(rows) < self.epochs and not self._stops(rows):
                 epoch, started = len(rows), time.perf_counter()
                 progress.expect(*((self.epochs - epoch) * count for count in (steps, predicted)))
@@ -80,17 +81,26 @@ class Course:
                         tap.remove()
                 norm, seconds = method.end_epoch(), time.perf_counter() - started
                 score = -scorer(trainer.predict(model, rig.held_out, None, seed=seed)).loss
-                stale = {_best(rows), epoch - 1} if rows else set()
+                stale = _needed(rows)
                 rows.append([score, norm, seconds])
-                _save(saved, epoch, rows[-1], descent, model, method)
-                for old in stale - {_best(rows)}:
+                _save(saved, rows, descent, model, method)
+                for old in stale - _needed(rows):
                     saved.drop_weights(_key(old))
             scores, norms, times = zip(*rows, strict=True)
             if scores[best := _best(rows)] == -math.inf:
                 raise RuntimeError("training diverged in its first epoch; lower the learning rate")
-            _restore(saved.weights(_key(best)), descent, model, method)
-        model.eval()
-        return GaboReport(title, scores, norms, times, best, scores[-1] == -math.inf)
+            if (state := saved.weights(_key(best))) is None:
+                raise RuntimeError("the best epoch's file was damaged during the fit")
+            _restore(state, descent, model, method)
+            predictions = trainer.predict(model, rig.held_out, None, seed=self.seed)
+            movement = weight_movement(rig.fresh_model(self.seed), model)
+            report = GaboReport(
+                *(title, scores, norms, times, best, scores[-1] == -math.inf),
+                duplicates=rig.duplicates,
+                not_learned=why_not_learned(scorer, predictions, movement),
+            )
+        report.warn_if_not_learned()
+        return report
 
     def _stops(self, rows: Sequence[Sequence[float]]) -> bool:
         patience = math.inf if self.patience is None else self.patience
@@ -113,22 +123,28 @@ def _best(rows: Sequence[Sequence[float]]) -> int:
     return max(range(len(rows)), key=lambda epoch: (rows[epoch][0], epoch))
 
 
+def _needed(rows: Sequence[Sequence[float]]) -> set[int]:
+    """The epochs whose weights resume from the last epoch, or from the one before if need be."""
+    ends = [end for end in (len(rows) - 1, len(rows)) if end > 0]
+    return {epoch for end in ends for epoch in (end - 1, _best(rows[:end]))}
+
+
 def _key(epoch: int) -> str:
     return f"epoch-{epoch}"
 
 
 def _save(
     saved: Checkpoint,
-    epoch: int,
-    row: Sequence[float],
+    rows: Sequence[Sequence[float]],
     descent: Descent,
     model: nn.Module,
     method: Method,
 ) -> None:
     own = optimizer_state(descent.optimizer)
     state = joined({"model": weights_of(model), "optimizer": own, "method": method.state()})
-    tensors = {name: v.contiguous() for name, v in state.items() if isinstance(v, Tensor)}
-    saved.save(_key(epoch), Outcome([torch.tensor(row, dtype=torch.float64)], row[2], tensors))
+    tensors = {name: v.cpu().contiguous() for name, v in state.items() if isinstance(v, Tensor)}
+    history = torch.tensor(rows, dtype=torch.float64)
+    saved.save(_key(len(rows) - 1), Outcome([history], rows[-1][2], tensors))
 
 
 def _restore(
@@ -140,15 +156,18 @@ def _restore(
 
 
 def _resume(
-    saved: Checkpoint, descent: Descent, model: nn.Module, method: Method, steps: int
+    saved: Checkpoint, descent: Descent, model: nn.Module, method: Method, steps: int, epochs: int
 ) -> list[list[float]]:
-    """Each finished epoch's score, norm and seconds."""
-    rows: list[list[float]] = []
-    while _key(len(rows)) in saved:
-        rows.append(saved.outcome(_key(len(rows))).predictions[0].tolist())
+    """Each epoch's score, norm and seconds, up to the last whose files are intact."""
+    for key in map(_key, reversed(range(epochs))):
+        if (outcome := saved.outcome(key)) and (state := saved.weights(key)):
+            rows = outcome.predictions[0].tolist()
+            if saved.weights(_key(_best(rows))):
+                break
+    else:
+        return []
     with warnings.catch_warnings(action="ignore"):  # about steps that the optimiser did not take
         for _ in range(len(rows) * steps):
             descent.schedule.step()
-    if rows:
-        _restore(saved.weights(_key(len(rows) - 1)), descent, model, method)
+    _restore(state, descent, model, method)
     return rows

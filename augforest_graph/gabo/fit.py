@@ -11,13 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from augforest.policy.network_file import checked
-from augforest.search.data import strata_of
 from augforest.search.fingerprint import key_of
 from augforest.search.progress import Progress
 from augforest.search.setup import whole
+from augforest.search.splits import hold_out_samples
 from augforest.search.trials import Rig
 from augforest.training.loop import MakeOptimizer
-from augforest.training.samples import hold_out
 from augforest.training.scoring import Metric
 from augforest.training.seeding import derive_seed, seeded
 from augforest.training.tasks import Loss, TaskName
@@ -186,7 +185,7 @@ def _carve(rig: Rig, split: PseudoSplit, share: float, seed: int) -> Tensor:
     """A mask of the training samples that become the pseudo-validation set."""
     samples, generator = rig.train_set, torch.Generator().manual_seed(seed)
     if split == "random":
-        carved = hold_out(strata_of(samples.labels, rig.trainer.task), share, generator)
+        carved = hold_out_samples(samples, rig.trainer.task, share, generator)
     else:
         from augforest_graph.molecules.scaffolds import hold_out_scaffolds
 

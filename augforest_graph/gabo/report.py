@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from augforest.search.notices import Notices
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -11,7 +13,7 @@ _EPOCHS_SHOWN = 10
 
 
 @dataclass(frozen=True, repr=False)
-class GaboReport:
+class GaboReport(Notices):
     """Each sequence has a value for each epoch. A higher score is better.
 
     Attributes:
@@ -36,7 +38,8 @@ class GaboReport:
 
     def __repr__(self) -> str:
         count = len(self.scores)
-        lines = [f"{count} epochs in {sum(self.seconds):.0f} s; validation {self.metric}:"]
+        lines = self.notices()
+        lines += [f"{count} epochs in {sum(self.seconds):.0f} s; validation {self.metric}:"]
         shown = {*range(0, count, -(-count // _EPOCHS_SHOWN)), self.best_epoch, count - 1}
         lines += [
             f"  epoch {epoch + 1}: {self.scores[epoch]:.4g}, norm of phi "

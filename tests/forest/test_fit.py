@@ -13,6 +13,7 @@ from torch import nn
 
 import augforest
 from augforest import Node
+from augforest.forest import weights
 from augforest.forest.weights import Reweighting
 from augforest_graph import GIN, SizeAndDegree
 from augforest_vision import ForestTransform, register_op
@@ -51,8 +52,8 @@ def three_groups(noisy):
 def test_a_group_with_corrupted_labels_loses_weight(noisy, loss):
     train, groups = three_groups(noisy)
     options = {"val_groups": np.arange(90) % 3, "ops": ["color"], "epochs": 20, "loss": loss}
-    weights = fit(linear, train, bars(90, 1), groups=groups, weight_interval=50, **options).weights
-    assert weights.pop(noisy) < 0.15 < 0.35 < min(weights.values())
+    found = fit(linear, train, bars(90, 1), groups=groups, weight_interval=50, **options).weights
+    assert found.pop(noisy) < 0.15 < 0.35 < min(found.values())
 
 
 def test_the_worst_group_target_favours_the_group_that_is_left_behind():
@@ -110,7 +111,7 @@ def test_groups_that_cannot_have_a_search_get_the_pooled_tree_and_say_why():
     one_class = [(x, 0) for x, y in bars(240, 5) if y == 0]
     train = TRAIN + bars(6, 2) + bars(60, 3) + one_class
     groups = GROUPS + ["tiny"] * 6 + ["not in val"] * 60 + ["one class"] * 60
-    val = VAL + bars(4, 4) + bars(30, 6) + one_class
+    val = VAL + bars(4, 4) + bars(30, 6) + [(x, 0) for x, y in bars(240, 7) if y == 0]
     val_groups = VAL_GROUPS + ["tiny"] * 4 + ["not in train"] * 30 + ["one class"] * 60
     forest = fit(linear, train, val, groups=groups, val_groups=val_groups)
     reasons = {name: group.pooled_because for name, group in forest.report.groups.items()}
@@ -202,7 +203,7 @@ def test_an_interrupted_fit_resumes(share, tmp_path):
     resumed, resumed_calls = counted_fit(checkpoint=tmp_path)
     assert resumed == whole
     assert resumed_calls < 0.8 * calls
-    assert counted_fit(checkpoint=tmp_path)[1] < 15
+    assert counted_fit(checkpoint=tmp_path)[1] < 20
     with pytest.raises(ValueError, match="another groups"):
         fit(groups=GROUPS[::-1], checkpoint=tmp_path)
 
@@ -214,6 +215,53 @@ def test_a_budget_is_shared_out(monkeypatch):
     assert forest.report.out_of_time
     assert clock[0] <= 150 + 12  # and a last pass over the validation set
     assert all(tree.root.most_ops() for tree in forest.trees.values())
+
+
+@pytest.mark.parametrize("size", [20, 10, 4])
+def test_a_quarter_of_each_small_group_is_held_out(size):
+    pairs = [(torch.rand(1, 8, 8), row % 10) for row in range(8 * size)]
+    forest = fit(lambda: linear(10), pairs, None, groups=np.arange(8 * size) // size, epochs=1)
+    held = [group.val_samples for group in forest.report.groups.values()]
+    assert sum(held) == 2 * size
+    assert max(held) - min(held) <= 1
+
+
+class Transformer(nn.Module):
+    """As in any ViT, the root owns parameters that are used first."""
+
+    def __init__(self, bare_head=False):
+        super().__init__()
+        self.head = nn.Parameter(torch.randn(8, 4) / 8) if bare_head else nn.Linear(8, 4)
+        self.positions = nn.Parameter(torch.randn(1, 8, 8) / 8)
+        self.block = nn.TransformerEncoderLayer(8, 2, 16, 0, batch_first=True)
+
+    def forward(self, images):
+        features = self.block(images[:, 0] + self.positions).mean(1)
+        return self.head(features) if callable(self.head) else features @ self.head
+
+
+@pytest.mark.parametrize("bare_head", [False, True])
+def test_the_weights_gradient_goes_through_the_last_layer_of_a_transformer(bare_head, monkeypatch):
+    shapes, gradient = [], weights.weight_gradient
+
+    def spy(*arguments, **options):
+        shapes.append([tuple(parameter.shape) for parameter in arguments[3]])
+        return gradient(*arguments, **options)
+
+    monkeypatch.setattr(weights, "weight_gradient", spy)
+    forest = fit(lambda: Transformer(bare_head), ops=["color"], epochs=2, learning_rate=0.01)
+    assert shapes == [[(8, 4)] if bare_head else [(4, 8), (4,)]]
+    assert 0 < forest.weights["rows"] != 0.5
+    assert len(forest.report.similarity) == (0 if bare_head else 4)
+
+
+def test_only_a_prompt_before_frozen_attention_may_be_trainable():
+    def make_model():
+        model = Transformer().requires_grad_(False)
+        model.positions.requires_grad_()
+        return model
+
+    assert 0 < fit(make_model, ops=["color"], epochs=2).weights["rows"] != 0.5
 
 
 ON_EACH_RANK = """

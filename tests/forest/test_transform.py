@@ -59,10 +59,27 @@ def test_an_unknown_group_is_refused():
         FOREST(torch.rand(3, 1, 2, 2), group=["flip", 7])
 
 
-def test_without_a_group_each_image_draws_a_tree_by_weight():
+@pytest.mark.parametrize("names", [["a", "b"], [0, 1], list(range(25))])
+def test_a_forest_of_groups_never_guesses_a_samples_group(names, tmp_path):
+    ForestTransform(dict.fromkeys(names, Node("vertical_flip"))).save(tmp_path / "forest.json")
+    images = augforest.load(tmp_path / "forest.json")
+    graphs = augforest_graph.ForestTransform(dict.fromkeys(names, Node("drop_nodes")))
+    for forest, sample in (
+        (v2.Compose([images]), photo()),
+        (images, torch.rand(2, 1, 4, 4)),
+        (graphs, rings(1)[0]),
+        (graphs, Batch.from_data_list(rings(2))),
+    ):
+        with pytest.raises(ValueError, match=r"call it with group=.*mixture=True"):
+            forest(sample)
+
+
+def test_in_a_mixture_each_image_draws_a_tree_by_weight(tmp_path):
+    ForestTransform(TREES, FOREST.weights, mixture=True).save(tmp_path / "forest.json")
+    mixture = augforest.load(tmp_path / "forest.json").with_settings(fill=1)
     image = torch.tensor([[[10, 20]]], dtype=torch.uint8)
-    batched = FOREST(image.repeat(2000, 1, 1, 1))
-    for results in (batched, torch.stack([FOREST(image) for _ in range(2000)])):
+    batched = mixture(image.repeat(2000, 1, 1, 1))
+    for results in (batched, torch.stack([mixture(image) for _ in range(2000)])):
         counts = Counter(results[:, 0, 0, 0].tolist())
         assert [counts[v] / 2000 for v in (20, 245, 10)] == pytest.approx([0.6, 0.3, 0.1], abs=0.04)
 
@@ -112,7 +129,11 @@ def test_the_sampler_and_the_loss_weights_give_each_group_its_weight():
     assert first != second
     assert Counter(LABELS[i] for i in first) == {"flip": 60, "invert": 30, 7: 10}
     assert {first.count(i) for i in range(20)} == {3}
-    factors = FOREST.loss_weights(LABELS)
+    with pytest.raises(ValueError, match="with_shares"):
+        FOREST.loss_weights(["flip"] * 4)
+    counted = FOREST.with_shares(LABELS)
+    assert counted.loss_weights(["flip"] * 4).tolist() == pytest.approx([3] * 4)
+    factors = counted.loss_weights(LABELS)
     assert [part.sum().item() for part in factors.split([20, 30, 50])] == pytest.approx(
         [60, 30, 10]
     )
@@ -153,8 +174,13 @@ def test_a_copy_works_and_leaves_the_model_behind():
         assert other.model is None
 
 
-def test_autoaugment_is_a_forest_of_25_equal_trees():
-    forest = presets.auto_augment_forest(v2.AutoAugmentPolicy.SVHN)
+def test_autoaugment_is_a_mixture_of_25_equal_trees_in_a_file_that_does_not_say_so_too(tmp_path):
+    presets.auto_augment_forest(v2.AutoAugmentPolicy.SVHN).save(path := tmp_path / "forest.json")
+    fields = json.loads(path.read_text())
+    assert fields.pop("mixture")
+    path.write_text(json.dumps(fields))
+    forest = augforest.load(path)
+    assert forest(photo()).shape == photo().shape
     assert forest.weights == dict.fromkeys(range(25), pytest.approx(0.04))
     assert [node.op for node in forest.trees[0].root.nodes()] == ["shear_x", "invert"]
 

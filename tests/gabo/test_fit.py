@@ -1,5 +1,6 @@
 import gc
 import itertools
+import shutil
 
 import pytest
 import torch
@@ -12,6 +13,9 @@ from augforest_graph.gabo.bilevel import Bilevel
 from augforest_graph.presets import gabo_paper
 from tests.gabo.toy import QUICK, Net, evidence, fit, graphs, values
 from tests.helpers import needs_cuda
+
+# Before a fit, these steps tell whether a checkpoint is of the same training.
+PROBE_STEPS = 2
 
 
 def watched(on_forward, categorical=False):
@@ -124,7 +128,7 @@ def test_an_interrupted_fit_resumes_to_the_same_result(preset, tmp_path):
     resumed, resumed_calls = counted_fit(checkpoint=tmp_path)
     assert resumed == whole
     assert resumed_calls < 0.8 * calls
-    assert len(list(tmp_path.glob("*weights*"))) <= 2
+    assert len(list(tmp_path.glob("*weights*"))) <= 4
     with pytest.raises(ValueError, match="another generator"):
         counted_fit(checkpoint=tmp_path, generator="noise")
 
@@ -138,6 +142,7 @@ def test_the_preset_drops_the_rates_to_a_fifth(monkeypatch):
 
     monkeypatch.setattr(torch.optim.SGD, "step", spy)
     fit(**gabo_paper() | {"rate_drops": (1, 2), "epochs": 3})
+    del rates[:PROBE_STEPS]
     assert [rate for decay, rate in rates if decay == 5e-4] == [0.1] * 4 + [0.02] * 4 + [0.004] * 4
     assert {rate for decay, rate in rates if decay == 0.01} == {0.1, 0.02, 0.004}
 
@@ -217,7 +222,9 @@ def embeddings_seen(method, **options):
 
     data = graphs(70, 0, True)
     options |= {"method": method, "encoder": "embed", **QUICK}
-    return fit_baseline(lambda: Spy(True), data, graphs(30, 1, True), **options), passes
+    return fit_baseline(lambda: Spy(True), data, graphs(30, 1, True), **options), passes[
+        PROBE_STEPS:
+    ]
 
 
 def test_flag_climbs_the_loss_between_the_passes_of_a_step():
@@ -237,3 +244,11 @@ def test_the_noise_baseline_is_uniform_and_plain_has_none():
     plain, passes = embeddings_seen("plain")
     assert not any(phi.any() for phi, _ in passes)
     assert values(plain.model) != values(noisy.model)
+
+
+def test_the_epochs_of_a_damaged_file_are_trained_again(tmp_path):
+    whole = evidence(fit(checkpoint=tmp_path / "intact"))
+    for path in (tmp_path / "intact").glob("trial-epoch-[12]*"):
+        folder = shutil.copytree(tmp_path / "intact", tmp_path / path.stem)
+        (folder / path.name).write_bytes(path.read_bytes()[:100])
+        assert evidence(fit(checkpoint=folder)) == whole

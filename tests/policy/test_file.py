@@ -168,3 +168,15 @@ def test_saving_keeps_permissions_and_links_and_makes_folders(tmp_path):
     assert link.is_symlink()
     assert augforest.load(target).root.op == "equalize"
     assert target.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_saving_to_a_pipe_writes_into_it_and_leaves_it_there(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    policy = TreeTransform(Node("invert"))
+    with pytest.raises(OSError, match="reader first"):
+        policy.save(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        policy.save(pipe)
+        assert reader.read() == policy.file_content()
+    assert pipe.is_fifo()

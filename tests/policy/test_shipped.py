@@ -21,7 +21,8 @@ def test_each_runs_and_says_where_it_came_from(name):
         assert policy.attach(MoleculeGIN(width=64)).encoder.table.weight.shape == (174, 64)
     elif policy.domain == "vision":
         batch = photo().repeat(32, 1, 1, 1)
-        assert not torch.equal(policy(batch), batch)
+        group = {"group": "colour"} if hasattr(policy, "trees") else {}
+        assert not torch.equal(policy(batch, **group), batch)
     else:
         assert 0 < policy(ring(20)).num_nodes <= 20
 

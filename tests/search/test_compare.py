@@ -1,8 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from scipy import stats
-from torch_geometric.transforms import RemoveIsolatedNodes
+from torch_geometric.transforms import NormalizeFeatures, RemoveIsolatedNodes
+from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 import augforest
@@ -36,7 +39,7 @@ def test_another_librarys_transform_draws_for_each_sample_and_may_work_in_place(
     shares = []
 
     def on_forward(training, batch):
-        if training:
+        if training and len(batch) == 16:
             left, right = batch[..., :3].sum((1, 2, 3)), batch[..., -3:].sum((1, 2, 3))
             shares.append((left < right).double().mean())
 
@@ -90,3 +93,47 @@ def test_graphs_are_scored_by_their_tasks_usual_metric(label, metric):
 def test_bad_arguments_name_the_cause_and_the_cure(policies, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         compare(policies, **options)
+
+
+NORMALIZE = v2.Normalize([0.3], [0.2])
+
+
+@pytest.mark.parametrize("post_transform", [None, NORMALIZE, lambda x: (x - 0.3) / 0.2])
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        v2.Compose([v2.RandomHorizontalFlip(), NORMALIZE]),
+        v1.Compose([v1.RandomHorizontalFlip(), v1.Compose([v1.Normalize([0.3], [0.2])])]),
+        torch.nn.Sequential(v2.RandomHorizontalFlip(), NORMALIZE),
+    ],
+)
+def test_training_and_test_data_are_both_normalised_once(pipeline, post_transform):
+    lowest = {True: [], False: []}
+    make_model = watched(lambda training, batch: lowest[training].append(batch.min().item()))
+    compare([pipeline], make_model, seeds=1, epochs=1, post_transform=post_transform)
+    assert lowest[True][-4:] + lowest[False][-7:] == pytest.approx([-1.5] * 11, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "options", "message"),
+    [
+        (NORMALIZE, {"post_transform": v2.Normalize([0.5], [0.5])}, "keep one of them"),
+        (v2.Compose([NORMALIZE, v2.RandomErasing()]), {}, "only training data.*post_transform"),
+        (lambda image: (image - 0.5) / 0.5, {}, "rescales values.*post_transform"),
+        (lambda image: image * 255, {"post_transform": NORMALIZE}, "rescales values"),
+        (None, {"post_transform": v2.RandomErasing(0.2)}, "post_transform is random"),
+    ],
+)
+def test_any_other_normalisation_of_one_side_alone_is_refused(pipeline, options, message):
+    with pytest.raises(ValueError, match=message):
+        compare([pipeline], **options)
+
+
+def test_a_graph_pipeline_may_normalise_only_what_is_normalised_already():
+    train, test, steps = rings(30), rings(12), [NormalizeFeatures()]
+    run = partial(augforest.compare, lambda: GIN(3, 3), steps, train, test, seeds=1, **QUICK)
+    with pytest.raises(ValueError, match="NormalizeFeatures"):
+        run(epochs=1)
+    for graph in train + test:
+        graph.x = torch.eye(3)[graph.x.argmax(1)]
+    assert len(run(epochs=1).scores["NormalizeFeatures"]) == 1

@@ -11,6 +11,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
+from torchvision.tv_tensors import BoundingBoxes, KeyPoints, Mask
 
 import augforest
 from augforest import Node
@@ -19,6 +20,9 @@ from augforest_vision import TreeTransform, register_op
 from augforest_vision.domain import Vision
 from tests.helpers import needs_cuda
 from tests.search.toy import bars, fit, linear
+
+BOX = BoundingBoxes([[1, 1, 4, 4]], format="XYXY", canvas_size=(8, 8))
+POINT = KeyPoints([[1, 1]], canvas_size=(8, 8))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
@@ -123,11 +127,12 @@ def test_the_model_gets_float_batches_after_both_transforms():
         return model
 
     pairs = [(np.full((9, 7), 51, np.uint8), label % 4) for label in range(33)]
+    val = [(image + 1, label) for image, label in pairs[:5]]
     resize = v2.Compose([v2.ToImage(), v2.Resize((4, 4))])
-    fit(make_model, pairs, pairs[:5], pre_transform=resize, post_transform=torch.neg)
+    fit(make_model, pairs, val, pre_transform=resize, post_transform=torch.neg)
     assert {(tuple(batch.shape[1:]), batch.dtype) for batch in seen} == {((1, 4, 4), torch.float32)}
     assert torch.allclose(seen[0], torch.tensor(-0.2))
-    assert {len(batch) for batch in seen} == {11, 5}
+    assert {len(batch) for batch in seen} == {8, 11, 5}
 
 
 @pytest.fixture
@@ -203,7 +208,7 @@ def test_only_a_subset_of_a_large_data_set_is_read():
 
         def __getitem__(self, index):
             read.add(index)
-            return Noisy.pairs[index % 48]
+            return Noisy.pairs[index % 48][0] * (1 - index / 2e6), index % 4
 
     provenance = fit(train=Large(), val=Large(), max_samples=60, epochs=1).provenance
     assert (provenance["train_samples"], provenance["val_samples"]) == (60, 30)
@@ -234,6 +239,13 @@ def test_progress_shows_only_when_asked_for(capsys):
         ({"train": [(x, y - 1) for x, y in bars(8, 0)]}, "from 0 up"),
         ({"train": [(x, 1) for x, _ in bars(8, 0)]}, "every label is 1"),
         ({"train": [(x * 4 - 2, y) for x, y in bars(8, 0)]}, "before Normalize"),
+        ({"train": [(x, Mask(x[0] > 0.4)) for x, _ in bars(8, 0)]}, "a Mask.*cannot yet move"),
+        ({"train": [(x, (x > 0.4).float()) for x, _ in bars(8, 0)]}, r"shape \(1, 8, 8\)"),
+        ({"train": [(x, x[0].tolist()) for x, _ in bars(8, 0)]}, r"shape \(8, 8\)"),
+        ({"train": [(x, Image.new("L", (8, 8), y)) for x, y in bars(8, 0)]}, "cannot yet move"),
+        ({"train": [(x, BOX) for x, _ in bars(8, 0)]}, "a BoundingBoxes"),
+        ({"train": [(x, {"boxes": BOX.data}) for x, _ in bars(8, 0)]}, "cannot yet move"),
+        ({"train": [(x, (y, POINT)) for x, y in bars(8, 0)]}, "a KeyPoints"),
         ({"val": bars(8, 0, side=9)}, "images differ"),
         ({"ops": ["rotat"]}, r"ops\[0\].*'rotate'"),
         ({"ops": []}, "nothing to search"),

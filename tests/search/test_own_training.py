@@ -82,7 +82,8 @@ def test_mixed_precision_runs_the_model_in_half_floats(device, half, monkeypatch
 
     def make_model():
         model = linear()
-        model.register_forward_hook(lambda m, _, output: types.add((m.training, output.dtype)))
+        # The checks before the search are in float32, on 8 samples.
+        model.register_forward_hook(lambda m, _, z: types.add((m.training and len(z) > 8, z.dtype)))
         return model
 
     policy = fit(make_model, **ONE_SIDED, mixed_precision=True, device=device)

@@ -1,11 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
-from augforest.training.samples import hold_out
 from augforest.training.scoring import Scorer
 from augforest.training.tasks import Task
 
@@ -51,13 +48,3 @@ def test_predictions_are_averaged_as_probabilities(name, link):
     first, second = torch.randn(2, 10, 3) * 5
     mixed = Task(name, 3).average(first, second, 0.25)
     assert torch.allclose(link(mixed), 0.75 * link(first) + 0.25 * link(second), atol=1e-5)
-
-
-@given(st.lists(st.integers(-1, 5), min_size=1, max_size=200))
-def test_each_stratum_is_held_out_in_proportion_and_never_whole(strata):
-    strata = torch.tensor(strata)
-    held = hold_out(strata, 0.25, torch.Generator().manual_seed(0))
-    for stratum in strata.unique():
-        members = held[strata == stratum]
-        assert abs(members.sum() - 0.25 * len(members)) <= 0.5
-        assert members.any() == (len(members) > 1)

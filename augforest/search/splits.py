@@ -1,0 +1,86 @@
+"""Held-out samples that the model has not trained on."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+import torch
+from torch import Tensor
+
+from augforest.training.samples import Samples
+from augforest.training.tasks import Task
+
+_REGRESSION_STRATA = 5
+
+
+def hold_out_samples(
+    samples: Samples, task: Task, share: float, generator: torch.Generator
+) -> Tensor:
+    """A mask of about `share` of each group and class. Copies of an input stay together."""
+    firsts: dict[bytes, int] = {}
+    originals = [firsts.setdefault(digest, row) for row, digest in enumerate(samples.digests)]
+    rows = torch.tensor(list(firsts.values()))
+    distinct, held = samples.at(rows), torch.zeros(len(samples), dtype=torch.bool)
+    held[rows] = hold_out(_strata_of(distinct.labels, task), share, generator, distinct.groups)
+    return held[originals]
+
+
+def hold_out(
+    strata: Tensor,
+    share: float,
+    generator: torch.Generator,
+    groups: Sequence[Hashable] | None = None,
+) -> Tensor:
+    """A mask of `share` of each group, spread over its strata. Every stratum keeps a sample."""
+    names, held = strata.tolist(), list[int]()
+    spare = {stratum: size - 1 for stratum, size in Counter(names).items()}
+    cells: dict[Hashable, dict[int, list[int]]] = {}
+    for row in torch.randperm(len(names), generator=generator).tolist():
+        cells.setdefault(groups[row] if groups else None, {}).setdefault(names[row], []).append(row)
+    owed = 0.0
+    for members in cells.values():
+        counts = {s: min(int(share * len(rows)), spare[s]) for s, rows in members.items()}
+        owed += share * sum(map(len, members.values())) - sum(counts.values())
+        # What rounding down left goes first to strata that have none, then to the most short.
+        needs = {
+            s: (counts[s] == 0, share * len(rows) - counts[s])
+            for s, rows in members.items()
+            if counts[s] < spare[s]
+        }
+        extra = max(round(owed), not held and not any(counts.values()))
+        for stratum in sorted(needs, key=needs.__getitem__, reverse=True)[:extra]:
+            counts[stratum] += 1
+            owed -= 1
+        for stratum, count in counts.items():
+            held += members[stratum][:count]
+            spare[stratum] -= count
+    mask = torch.zeros(len(names), dtype=torch.bool)
+    mask[held] = True
+    return mask
+
+
+def without_training_samples(held_out: Samples, train: Samples, name: str) -> Samples:
+    """Leaves out the duplicates that real data has, and refuses a set that was not split off."""
+    copies = Counter(train.digests)
+    unseen = torch.tensor([digest not in copies for digest in held_out.digests])
+    seen = len(held_out) - int(unseen.sum())
+    # Where inputs often repeat, as small graphs do, as many repeat across an honest split.
+    usual = sum(count for count in copies.values() if count > 1) / len(train)
+    if not unseen.any() or seen / len(held_out) > (1 + usual) / 2:
+        cure = "leave val out to hold out a part of train" if name == "val" else "split it first"
+        raise ValueError(
+            f"{seen:,} of the {len(held_out):,} samples of {name} are also in train, so their "
+            f"score would measure memory; pass separate data, or {cure}"
+        )
+    return held_out.at(unseen.nonzero()[:, 0])
+
+
+def _strata_of(labels: Tensor, task: Task) -> Tensor:
+    if task.name == "regression":
+        ranks = labels[:, 0].argsort(stable=True).argsort()
+        return ranks * min(_REGRESSION_STRATA, len(ranks) // 2) // len(ranks)
+    if task.name == "multilabel":
+        # Each sample stands with its rarest positive label, or with those that have none.
+        positive = labels == 1
+        rarest = torch.where(positive, positive.sum(0), len(labels) + 1).argmin(1)
+        return torch.where(positive.any(1), rarest, -1)
+    return labels[:, 0].float().nan_to_num(-1).long()
