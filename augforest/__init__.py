@@ -9,6 +9,7 @@ from augforest.policy.views import TwoViews
 if TYPE_CHECKING:
     from augforest.forest.fit import fit_forest
     from augforest.policy.loading import list_policies, load
+    from augforest.reading import read_dataset
     from augforest.search.comparison import compare
     from augforest.search.fit import fit_tree
     from augforest_graph.gabo.fit import fit_gabo
@@ -22,6 +23,7 @@ else:
             "fit_tree": ".search.fit",
             "list_policies": ".policy.loading",
             "load": ".policy.loading",
+            "read_dataset": ".reading",
         },
     )
 
@@ -34,5 +36,6 @@ __all__ = [
     "fit_tree",
     "list_policies",
     "load",
+    "read_dataset",
     "sequence",
 ]

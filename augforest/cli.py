@@ -51,19 +51,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _fit(args: argparse.Namespace) -> None:
-    from augforest.domains import all_domains
-
-    folder, output = args.folder.expanduser(), args.output.expanduser()
-    if not folder.exists():
-        raise ValueError(f"{folder} does not exist; check the path")
+    output = args.output.expanduser()
     if output.is_dir() or (output.exists() and not args.force):
         raise ValueError(f"{output} exists; name another file with -o, or replace it with --force")
-    problem = next(filter(None, (domain.read_folder(folder) for domain in all_domains())), None)
-    if problem is None:
-        raise ValueError(
-            f"{folder} holds no data set; give it a subfolder of images for each class, or the "
-            "NAME_A.txt and other files of a TU data set"
-        )
+    problem = augforest.read_dataset(args.folder)
     print(problem.summary, file=sys.stderr)
     # Beside the output, so that a folder that cannot be written to fails before the search.
     checkpoint = output.with_name(f"{output.name}.checkpoint")

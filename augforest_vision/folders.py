@@ -1,96 +1,95 @@
-"""A folder of images with a subfolder for each class, as the command line reads it."""
+"""A folder of images with a subfolder for each class, as `read_dataset` reads it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
-from torchvision.transforms.v2 import functional as F
 
-from augforest.datasets import Problem
-from augforest_vision.checks import DEEP_WHITE
+from augforest.datasets import Problem, summary_of
+from augforest_vision.folder_layout import Layout, find_layout
+from augforest_vision.folder_tree import LINKED_TWICE, Folder, list_images
+from augforest_vision.image_files import MOST_SIDE, ImageReader
 from augforest_vision.models import small_cnn
 
-_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-_LEAST_SIDE, _MOST_SIDE = 16, 64
+_LEAST_SIDE = 16
+_BIT_DEPTHS = (8, 10, 12, 14, 16)
 
 
 class Images:
-    """Files as RGB squares of one size."""
+    """Files as RGB squares of one size. `samples` holds the path and label of each."""
 
-    def __init__(self, files: Sequence[tuple[Path, int]], side: int) -> None:
-        self._files, self._side = files, side
+    def __init__(
+        self, samples: Sequence[tuple[Path, int]], reader: ImageReader, side: int, white: int
+    ) -> None:
+        self.samples = samples
+        self._read = partial(reader.square, side=side, white=white)
 
     def __len__(self) -> int:
-        return len(self._files)
+        return len(self.samples)
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
-        path, label = self._files[index]
-        with _opened(path) as opened:
-            opened.draft("RGB", (2 * self._side,) * 2)  # A large JPEG decodes faster at a fraction.
-            try:
-                picture = ImageOps.exif_transpose(opened)
-            except OSError as error:
-                raise ValueError(f"{path} is damaged ({error}); replace or remove it") from None
-        if picture.mode.startswith("I;16"):  # PIL's conversion would clip it to white.
-            image = torch.tensor(np.asarray(picture, np.float32) / DEEP_WHITE).expand(3, -1, -1)
-        elif picture.mode in ("I", "F"):
-            raise ValueError(f"{path} has 32-bit values of no known range; save it with 8 or 16")
-        else:
-            image = F.pil_to_tensor(picture.convert("RGB"))
-        image = F.to_dtype(F.resize(image, [self._side] * 2), torch.float32, scale=True)
-        return image.clamp(0, 1), label
+        path, label = self.samples[index]
+        return self._read(path), label
 
 
 def read_folder(folder: Path) -> Problem | None:
     """`folder` holds the classes; or `train/` does, perhaps beside `val/`. No test part is read."""
-    parts = {path.name.lower(): path for path in _visible(folder)}
-    # A `train` with no subfolders is a class, of trains.
-    split = next((_by_class(parts[name]) for name in ("train", "training") if name in parts), {})
-    if not (train := split or _by_class(folder)):
+    if not folder.is_dir():
         return None
+    reader = ImageReader()
+    tree, skipped = list_images(folder, reader.suffixes)
+    if not (listed := tree.all_images()):
+        return None
+    layout = find_layout(tree)
+    repeats = _repeats(layout)
+    train, val = (_images_by_class(part, repeats) for part in (layout.train, layout.val))
     if len(train) < 2:
-        raise ValueError(f"{folder} has one class, {min(train)!r}; give each class a subfolder")
-    names = ("val", "valid", "validation") if split else ()
-    val_folder = next((parts[name] for name in names if name in parts), None)
-    val = _by_class(val_folder) if val_folder else {}
-    if unknown := set(val) - set(train):
-        raise ValueError(f"{val_folder} has the class {min(unknown)!r}, and train not; rename it")
-    with _opened(next(iter(train.values()))[0]) as first:
-        side = min(max(min(first.size), _LEAST_SIDE), _MOST_SIDE)
-    train_set, val_set = (
-        Images([(path, n) for n, name in enumerate(train) for path in part.get(name, ())], side)
+        raise ValueError(
+            f"{folder} has one class, {min(layout.train)!r}; give each class a subfolder"
+        )
+    classes = list(train)
+    train_samples, val_samples = (
+        [(path, label) for label, name in enumerate(classes) for path in part.get(name, ())]
         for part in (train, val)
     )
-    summary = f"{len(train_set):,} images in {len(train)} classes, at {side} px, with a small CNN"
-    return Problem(partial(small_cnn, 3, len(train)), train_set, val_set or None, summary)
+    infos = {path: reader.info(path) for path, _ in (*train_samples, *val_samples)}
 
+    skipped |= {path: "outside the class folders" for path in listed if path not in infos}
+    skipped |= {path: why for unused, why in layout.unused for path in unused.all_images()}
+    skipped |= dict.fromkeys(sorted(repeats), LINKED_TWICE)
+    skipped |= {path: "frames after the first" for path, i in infos.items() if i.has_more_frames}
+    named = {path.relative_to(folder).as_posix(): why for path, why in skipped.items()}
 
-def _opened(path: Path) -> Image.Image:
-    try:
-        return Image.open(path)
-    except UnidentifiedImageError:
-        raise ValueError(f"{path} is no image that Pillow can read; replace or remove it") from None
-
-
-def _by_class(folder: Path) -> dict[str, list[Path]]:
-    found = {path.name: _images_under(path) for path in _visible(folder) if path.is_dir()}
-    return {name: files for name, files in found.items() if files}
-
-
-def _images_under(folder: Path) -> list[Path]:
-    files = (path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES)
-    return sorted(
-        path for path in files if not any(map(_is_hidden, path.relative_to(folder).parts))
+    side = min(max(min(infos[train_samples[0][0]].size), _LEAST_SIDE), MOST_SIDE)
+    # One level for all files, so that a dark picture stays darker than a bright one.
+    peak = max(info.peak for info in infos.values())
+    white = next(2**bits - 1 for bits in _BIT_DEPTHS if peak < 2**bits)
+    read = f"{len(train_samples):,} images in {len(classes):,} classes"
+    if val_samples:
+        read += f", and {len(val_samples):,} for validation"
+    return Problem(
+        partial(small_cnn, 3, len(classes)),
+        Images(train_samples, reader, side, white),
+        Images(val_samples, reader, side, white) if val_samples else None,
+        summary_of(f"{read}, at {side} px, with a small CNN", named),
+        classes,
+        named,
     )
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.iterdir() if not _is_hidden(p.name)) if folder.is_dir() else []
+def _repeats(layout: Layout) -> set[Path]:
+    """The images in folders that a path with fewer links, or an earlier one, reaches too."""
+    tops = (*layout.train.values(), *layout.val.values())
+    seen: set[Path] = set()
+    repeats: set[Path] = set()
+    for folder in sorted((f for top in tops for f in top.walk()), key=lambda f: f.links):
+        if folder.real_path in seen:
+            repeats.update(folder.images)
+        seen.add(folder.real_path)
+    return repeats
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+def _images_by_class(folders: Mapping[str, Folder], repeats: set[Path]) -> dict[str, list[Path]]:
+    found = {name: sorted(set(folder.all_images()) - repeats) for name, folder in folders.items()}
+    return {name: images for name, images in found.items() if images}

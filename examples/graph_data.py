@@ -14,7 +14,7 @@ def read_moleculenet(path):
 
     RDLogger.DisableLog("rdApp.*")
     with gzip.open(path, "rt", encoding="utf-8-sig", newline="") as lines:
-        rows = list(csv.DictReader(lines))
+        rows = list(csv.DictReader(lines, strict=True))
     tasks = [name for name in rows[0] if all(row[name] in ("", "0", "1") for row in rows)]
     graphs = []
     for row in rows:

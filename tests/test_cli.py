@@ -2,12 +2,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 import augforest
 from augforest.cli import main
-from augforest_vision.folders import read_folder
 
 QUICK = ["--epochs", "1", "--device", "cpu"]
 
@@ -46,7 +44,9 @@ def test_it_fits_images_and_never_reads_the_test_part(capsys):
     assert main(["fit", "data", "-o", "out/p.json", *QUICK]) == 0
     policy = augforest.load("out/p.json")
     assert (policy.provenance["train_samples"], policy.provenance["val_samples"]) == (12, 4)
-    assert str(policy) in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert str(policy) in printed.out
+    assert "skipped 2 (hidden), 1 (in test/)" in printed.err
     assert [path.name for path in Path("out").iterdir()] == ["p.json"]
 
 
@@ -55,27 +55,6 @@ def test_it_fits_a_tu_data_set_and_leaves_it_as_it_was():
     assert main(["fit", "TOY", *QUICK]) == 0
     assert augforest.load("policy.json").domain == "graph"
     assert len(list(Path("TOY").rglob("*"))) == 4
-
-
-def test_files_of_other_kinds_show_the_same_picture():
-    write_images("data", 1)
-    grey = np.tile(np.arange(0, 256, 16, dtype=np.uint8), (16, 1))
-    Image.fromarray(grey).save("data/cats/0.PNG")
-    Image.fromarray(grey.astype(np.uint16) * 257).save("data/cats/deep.png")
-    Image.fromarray(grey).convert("RGBA").save("data/cats/alpha.png")
-    Image.fromarray(grey).convert("P").save("data/cats/palette.gif")
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(np.rot90(grey)).save("data/cats/turned.png", exif=exif)
-    images = read_folder(Path("data")).train
-    for number in range(1, 5):
-        torch.testing.assert_close(images[number], images[0])
-
-
-def test_a_class_may_be_named_train():
-    write_images("data")
-    Path("data/cats").rename("data/train")
-    assert len(read_folder(Path("data")).train) == 12
 
 
 def test_show_and_list(capsys):
@@ -95,7 +74,7 @@ def test_show_and_list(capsys):
         (["fit", "empty"], "a subfolder of images for each class"),
         (["fit", "data"], "broken.jpg is no image"),
         (["fit", "data", "-o", "mine.json"], "--force"),
-        (["fit", "data", "--epochs", "0"], "epochs must be"),
+        (["fit", "sound", "--epochs", "0"], "epochs must be"),
         (["show", "mine.json"], "not valid JSON"),
         (["show", "cifar"], "Did you mean 'cifar10'"),
         (["show", "absent.json"], "No such file"),
@@ -103,6 +82,7 @@ def test_show_and_list(capsys):
 )
 def test_an_error_is_one_line(arguments, message, capsys):
     write_images("data")
+    write_images("sound")
     Path("empty").mkdir()
     for path in ("mine.json", "data/cats/broken.jpg"):
         Path(path).write_text("mine")
