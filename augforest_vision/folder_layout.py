@@ -50,7 +50,10 @@ def _from_root(root: Folder) -> Layout:
             f"{top.path} has one class, or images that are not sorted by class; give each of two "
             "or more classes a subfolder of images that Pillow reads"
         )
-    if _are_splits(folders):
+    # Such as test/ in cats/, dogs/ and test/cats/.
+    beside = [folder for folder in folders if _is_split_of(folder, top)]
+    has_train = any(_split(folder.name) == "train" for folder in folders)
+    if _are_splits(folders) and (has_train or not beside):
         return _from_splits(top, folders)
     if all(_has_splits(folder) for folder in folders) and (splits := _splits_in_classes(top)):
         return _from_splits(top, splits)
@@ -59,8 +62,6 @@ def _from_root(root: Folder) -> Layout:
     wrappers = {_split(name): name for name in top.path.relative_to(root.path).parts}
     if held_out := wrappers.get("test") or wrappers.get("val"):
         raise _no_train(root, [held_out], top.path)
-    # Such as cats/, dogs/ and test/cats/.
-    beside = [folder for folder in folders if _is_split_of(folder, top)]
     train = replace(top, subfolders=[folder for folder in folders if folder not in beside])
     if top.path.absolute().name.lower() not in ("train", "training"):
         _check_they_are_classes(train)
@@ -126,7 +127,7 @@ def _is_split_of(folder: Folder, top: Folder) -> bool:
     """Whether it is a held-out split with some of the classes that lie beside it."""
     if _split(folder.name) not in ("val", "test"):
         return False
-    inside = {inner.name for inner in folder.walk()} - {folder.name}
+    inside = {inner.name for inner in folder.walk() if not _split(inner.name)}
     return not inside.isdisjoint(_names(top.subfolders))
 
 

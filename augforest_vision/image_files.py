@@ -82,7 +82,7 @@ class ImageReader:
     def _deep_values(self, path: Path, picture: ImageFile.ImageFile) -> NDArray[Any] | None:
         """(H, W, C) values, if the file has more than 8 bits."""
         if picture.mode.startswith(("I", "F")):  # Pillow's conversion would clip them.
-            return np.atleast_3d(ImageOps.exif_transpose(picture))
+            return np.atleast_3d(np.asarray(ImageOps.exif_transpose(picture)))
         if not (picture.tile and _DEEP_COLOUR.search(str(picture.tile[0].args))):
             return None
         # Pillow keeps only the high byte of 16-bit colour, and the low one in the other order.
