@@ -17,7 +17,7 @@ class MoleculeGIN(nn.Module):
     Its atom encoder is the layer `encoder`. The defaults are the paper's size.
 
     Args:
-        outputs: The number of tasks.
+        outputs: The number of tasks or classes, which is `len(molecules.tasks)`.
     """
 
     def __init__(

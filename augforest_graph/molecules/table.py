@@ -1,106 +1,136 @@
-"""A CSV file of molecules: finding its SMILES and its labels."""
+"""A CSV file of molecules: its header, its rows, and which of them hold a molecule."""
 
 import csv
-import gzip
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-from typing import TextIO
 
 from augforest.policy.ops import nearest_name
+from augforest_graph.molecules.smiles import smiles_fault
+from augforest_graph.text_files import count_lines, lines_of
 
+# PCQM4Mv2 has 3.7 million molecules, and PCBA has 57 million cells.
+MAX_LINES = 5_000_000
+MAX_CELLS = 100_000_000
 # The comma is last, since names such as "IC50, nM" have one.
 _SEPARATORS = "\t;,"
 _MOST_TITLE_LINES = 30
-_UNKNOWN = {"", "na", "n/a", "nan", "#n/a", "null", "none", "-"}
-_WORDS = {"true": 1.0, "yes": 1.0, "active": 1.0, "false": 0.0, "no": 0.0, "inactive": 0.0}
 
 
 @dataclass(frozen=True)
 class Table:
-    """`lines` has each row's line in the file."""
+    """`rows` has the cells of each row that is not blank, by the line on which it starts."""
 
-    smiles: list[str]
-    labels: list[list[float]]
-    tasks: list[str]
-    lines: list[int]
+    names: list[str]
+    rows: dict[int, list[str]]
+    separator: str
+    smiles: str
 
-
-def opened(path: Path) -> TextIO:
-    # SMILES and numbers are ASCII, so a name in another encoding does no harm.
-    reader = gzip.open if path.suffix.lower() == ".gz" else open
-    return reader(path, "rt", encoding="utf-8-sig", errors="replace", newline="")
-
-
-def read_table(path: Path, smiles: str | None, labels: str | Sequence[str] | None) -> Table:
-    names, rows, separator = _cells(path, smiles)
-    if not rows:
-        raise ValueError("the file has no molecules below its first line")
-
-    def column(name: str) -> list[str]:
-        if name not in names:
-            raise ValueError(f"no column is {name!r}. Did you mean {nearest_name(name, names)!r}?")
-        if names.count(name) > 1:
+    def position(self, name: str) -> int:
+        if name not in self.names:
+            nearest = nearest_name(name, self.names)
+            raise ValueError(f"no column is {name!r}. Did you mean {nearest!r}?")
+        if self.names.count(name) > 1:
             raise ValueError(f"two columns are named {name!r}; rename one")
-        return [row[position] for position in [names.index(name)] for row in rows.values()]
+        return self.names.index(name)
 
-    def numbers(name: str) -> list[float | None]:
-        return [_number(cell, separator) for cell in column(name)]
+    def cells(self, position: int) -> dict[int, str]:
+        """A column by line. A row that ends before it has an empty cell there."""
+        return {
+            line: row[position] if position < len(row) else "" for line, row in self.rows.items()
+        }
 
-    smiles = _smiles_column(names) if smiles is None else smiles
-    texts = column(smiles)
-    if labels is None:
-        labels = _label_columns({name: numbers(name) for name in names if name not in ("", smiles)})
-    tasks = [labels] if isinstance(labels, str) else list(labels)
-    columns = []
-    for task in tasks:
-        values = numbers(task)
-        if None in values:
-            row = values.index(None)
-            raise ValueError(
-                f"line {list(rows)[row]}: {task} is {column(task)[row]!r}; "
-                "write a number, or nothing if it is unknown"
-            )
-        columns.append([value for value in values if value is not None])
-    return Table(
-        texts, [[column[row] for column in columns] for row in range(len(rows))], tasks, list(rows)
-    )
+    def check_row_lengths(self, needed: int) -> None:
+        """Refuse a row whose cells may have shifted. The labels lie in the first `needed` columns.
+
+        Some programs drop the empty cells at the end of a row, or add some. In a file that writes
+        them out, a row of another length has instead lost or gained a separator.
+        """
+        width = len(self.names)
+        last = max(position for position, name in enumerate(self.names) if name)
+        writes_empty_ends = any(len(row) == width and not row[last] for row in self.rows.values())
+        for line, row in self.rows.items():
+            if any(row[width:]) or (writes_empty_ends and not needed <= len(row) <= width):
+                raise ValueError(
+                    f"line {line} has {len(row)} cells for {width} columns; give it a cell for "
+                    f"each, with quotes around any that has {self.separator!r} in it"
+                )
 
 
-def _cells(path: Path, smiles: str | None) -> tuple[list[str], dict[int, list[str]], str]:
-    """The names of the columns, the rows by their line, and the separator."""
+def read_table(path: Path, smiles: str | None) -> Table:
+    line_count = count_lines(path, MAX_LINES)
+    title_lines, separator = _header(list(islice(lines_of(path), _MOST_TITLE_LINES)), smiles)
+    records = _records(path, title_lines, separator)
+    _, names, header_lines = next(records, (0, [], []))
+    if not any(names):
+        raise ValueError("the file has no molecules")
+    if line_count * len(names) > MAX_CELLS:
+        raise ValueError(f"the table is past the limit of {MAX_CELLS:,} cells; remove some columns")
+    table = Table(names, {}, separator, _smiles_column(names) if smiles is None else smiles)
+    position = table.position(table.smiles)
+    if _molecule_lines(header_lines[1:], table, position):
+        raise _stray_quote(title_lines + 1, "it takes in the rows below")
+    for line, cells, lines in records:
+        if len(lines) > 1 and _molecule_lines(lines, table, position) > 1:
+            raise _stray_quote(line, f"it takes in the rows up to line {line + len(lines) - 1}")
+        if any(cells):
+            table.rows[line] = cells
+    if not table.rows:
+        raise ValueError("the file has no molecules below its first line")
+    return table
+
+
+def _records(path: Path, skip: int, separator: str) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Each row's first line, its cells, and the lines that it was read from."""
+    taken: list[str] = []
+
+    def source() -> Iterator[str]:
+        for text in islice(lines_of(path), skip, None):
+            taken.append(text)
+            yield text
+
+    line = skip + 1
     try:
-        with opened(path) as stream:
-            top = list(islice(stream, _MOST_TITLE_LINES))
-            if any("\0" in line for line in top):
-                raise ValueError("this is no UTF-8 text; save the table as CSV UTF-8")
-            skipped, separator = _header(top, smiles)
-            lines = chain(top[skipped:], stream)
-            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-            names = [name.strip() for name in next(reader, [])]
-            cells = [(skipped + reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except (csv.Error, EOFError, gzip.BadGzipFile) as error:
-        raise ValueError(f"the file cannot be read ({error}); save it again as CSV") from None
-    rows = {}
-    for line, row in cells:
-        if any(row[len(names) :]):
-            raise ValueError(
-                f"line {line} has {len(row)} cells for {len(names)} columns; "
-                f"put quotes around any cell with {separator!r} in it"
-            )
-        if any(row):
-            rows[line] = row + [""] * (len(names) - len(row))
-    return names, rows, separator
+        for row in csv.reader(source(), delimiter=separator, skipinitialspace=True, strict=True):
+            yield line, [cell.strip() for cell in row], taken.copy()
+            line += len(taken)
+            taken.clear()
+    except csv.Error as error:
+        raise _stray_quote(line, str(error)) from None
+
+
+def _molecule_lines(lines: Sequence[str], table: Table, position: int) -> int:
+    """How many of the lines would be rows with a molecule, if quotes meant nothing.
+
+    Two stray quotes make valid CSV. Only this tells them from a cell with line breaks in it.
+    """
+    width, count = len(table.names), 0
+    for line in lines:
+        cells = [cell.strip().strip('"') for cell in line.split(table.separator)]
+        # From either end, since a quoted cell on one side may hold separators.
+        if len(cells) >= width:
+            count += not (smiles_fault(cells[position]) and smiles_fault(cells[position - width]))
+    return count
+
+
+def _stray_quote(line: int, effect: str) -> ValueError:
+    return ValueError(
+        f"line {line}: a cell does not end where it should ({effect}); remove its stray quote, "
+        'or put the whole cell in quotes and write "" for each quote inside'
+    )
 
 
 def _header(lines: Sequence[str], smiles: str | None) -> tuple[int, str]:
     """The number of lines above the columns' names, and the separator."""
     found = []
-    for number, line in enumerate(lines):
+    for number in range(len(lines)):
         for separator in _SEPARATORS:
-            names = [name.strip() for name in next(csv.reader([line], delimiter=separator), [])]
+            reader = csv.reader(lines[number:], delimiter=separator, skipinitialspace=True)
+            try:
+                names = [name.strip() for name in next(reader)]
+            except csv.Error:
+                continue
             if sum(map(bool, names)) > 1:
                 if smiles in names or (smiles is None and _likely_smiles(names)):
                     return number, separator
@@ -126,36 +156,3 @@ def _smiles_column(names: Sequence[str]) -> str:
             "or add a first line that names the columns"
         )
     return found[0]
-
-
-def _label_columns(columns: dict[str, list[float | None]]) -> list[str]:
-    """All the yes-or-no columns, or the one measurement. Other whole numbers may be identifiers."""
-    yes_or_no, measured, counted = [], [], []
-    for name, values in columns.items():
-        known = [value for value in values if value is not None and not math.isnan(value)]
-        # A column of numbers with a typing error is still one, and is then refused by its line.
-        if len(known) > values.count(None):
-            if set(known) <= {0, 1}:
-                yes_or_no.append(name)
-            elif not all(value.is_integer() for value in known):
-                measured.append(name)
-            elif len(set(known)) < len(known) / 2:
-                counted.append(name)
-    if yes_or_no and not measured and not counted:
-        return yes_or_no
-    if len(others := yes_or_no + measured + counted) == 1:
-        return others
-    raise ValueError(f"choose the labels among {(others or list(columns))[:20]} with labels=")
-
-
-def _number(cell: str, separator: str) -> float | None:
-    word = cell.lower()
-    if word in _UNKNOWN:
-        return math.nan
-    # Where commas do not separate cells, they mark decimals.
-    word = word.replace(",", ".") if separator == ";" else word
-    try:
-        value = _WORDS[word] if word in _WORDS else float(word)
-    except ValueError:
-        return None
-    return value if math.isfinite(value) else None

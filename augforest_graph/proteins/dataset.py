@@ -15,9 +15,12 @@ from torch_geometric.utils import to_undirected
 from tqdm.auto import tqdm
 
 from augforest_graph.proteins.annotations import read_annotations
-from augforest_graph.proteins.structures import AMINO_ACIDS, find_structures, read_protein
+from augforest_graph.proteins.files import ProteinFiles, find_structures
+from augforest_graph.proteins.residues import AMINO_ACIDS
+from augforest_graph.proteins.structures import Structure, read_file, read_protein
 
-_CACHE_VERSION = 1
+# Raise this whenever a file would be read differently.
+_CACHE_VERSION = 2
 
 
 class ProteinDataset(Dataset):
@@ -38,6 +41,9 @@ class ProteinDataset(Dataset):
         proteins: The name of each graph of the whole data set.
         terms: The GO term of each column of `y`.
         unannotated: Proteins that were left out because the annotations do not list them.
+        without_structure: Annotated proteins that have no structure file.
+        skipped_files: Why each file in the folder that gave no graph was left out.
+        skipped_annotations: How many annotations gave no positive label, by reason.
     """
 
     def __init__(
@@ -58,12 +64,14 @@ class ProteinDataset(Dataset):
         if not aspects or not set(aspects) <= set("FPC"):
             raise ValueError(f"aspects must be some of the letters 'FPC', not {aspects!r}")
         super().__init__(os.fspath(root), transform)
-        files = find_structures(Path(structures).expanduser().rglob("*"))
+        files, self.skipped_files = find_structures(Path(structures).expanduser())
         if not files:
             raise ValueError(
                 f"{structures} holds no .pdb or .cif file; check the path, or unpack it"
             )
         labels = read_annotations(Path(annotations).expanduser(), aspects)
+        self.skipped_annotations = dict(labels.skipped)
+        self.without_structure = [protein for protein in labels if protein not in files]
         self.unannotated = [protein for protein in files if protein not in labels]
         if len(self.unannotated) == len(files):
             raise ValueError(
@@ -72,7 +80,17 @@ class ProteinDataset(Dataset):
             )
 
         annotated = {protein: parts for protein, parts in files.items() if protein in labels}
-        self._cached = _build(annotated, Path(self.root), float(cutoff), skip_unreadable, progress)
+        self._cached, faults = _build(annotated, Path(self.root), float(cutoff), progress)
+        if faults:
+            listing = f"{len(faults)} of {len(annotated)} proteins cannot be read:\n"
+            listing += "\n".join(faults.values())
+            if not skip_unreadable or not self._cached:
+                raise ValueError(
+                    f"{listing}\nThe rest are cached. Mend these, or set skip_unreadable."
+                )
+            warnings.warn(listing, stacklevel=2)
+        for protein, reason in (dict.fromkeys(self.unannotated, "no annotation") | faults).items():
+            self.skipped_files |= dict.fromkeys(files[protein].fragments.values(), reason)
         self.proteins = list(self._cached)
         frequency = Counter(term for protein in self.proteins for term in labels[protein])
         self.terms = sorted(term for term, count in frequency.items() if count >= min_proteins)
@@ -83,6 +101,10 @@ class ProteinDataset(Dataset):
             )
         columns = {term: column for column, term in enumerate(self.terms)}
         self._positives = [[columns[t] for t in labels[p] if t in columns] for p in self.proteins]
+
+    def __repr__(self) -> str:
+        counts = f"terms={len(self.terms)}, skipped_files={len(self.skipped_files)}"
+        return f"{type(self).__name__}({len(self)}, {counts})"
 
     def len(self) -> int:
         return len(self.proteins)
@@ -102,28 +124,37 @@ class ProteinDataset(Dataset):
 
 
 def _build(
-    files: Mapping[str, Mapping[int, Path]], root: Path, cutoff: float, skip: bool, progress: bool
-) -> dict[str, Path]:
-    """Each protein is cached as soon as it is read, so a fault or Ctrl-C loses nothing."""
+    proteins: Mapping[str, ProteinFiles], root: Path, cutoff: float, progress: bool
+) -> tuple[dict[str, Path], dict[str, str]]:
+    """Each protein's cache file, or else its fault.
+
+    A protein is cached as soon as it is read, so a fault or Ctrl-C loses nothing.
+    """
     root.mkdir(parents=True, exist_ok=True)
-    cached, faults = {}, []
-    for protein, fragments in tqdm(files.items(), desc="proteins", disable=not progress):
+    cached, faults = {}, {}
+    for protein, files in tqdm(proteins.items(), desc="proteins", disable=not progress):
         try:
-            stamps = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in fragments.values()]
+            sources = [*files.fragments.values(), *(copy for _, copy in files.copies)]
+            stamps = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in sources]
             key = hashlib.sha256(repr((_CACHE_VERSION, cutoff, stamps)).encode()).hexdigest()[:16]
             path = root.resolve() / f"{protein}-{key}.npz"
-            structure = None if path.exists() else read_protein(fragments, cutoff)
+            structure = None if path.exists() else _read(files, cutoff)
         except (OSError, ValueError) as error:
-            faults.append(str(error))
+            faults[protein] = str(error)
             continue
         if structure:
             draft = path.with_suffix(f".{os.getpid()}.tmp.npz")
             np.savez(draft, residues=structure.residues, contacts=structure.contacts)
             draft.replace(path)
         cached[protein] = path
-    if faults:
-        listing = f"{len(faults)} of {len(files)} proteins cannot be read:\n" + "\n".join(faults)
-        if not skip or not cached:
-            raise ValueError(f"{listing}\nThe rest are cached. Mend these, or set skip_unreadable.")
-        warnings.warn(listing, stacklevel=3)
-    return cached
+    return cached, faults
+
+
+def _read(files: ProteinFiles, cutoff: float) -> Structure:
+    for chosen, copy in files.copies:
+        if not all(map(np.array_equal, read_file(chosen, cutoff), read_file(copy, cutoff))):
+            raise ValueError(
+                f"{chosen} and {copy} hold different structures of one protein; "
+                "rename or remove one"
+            )
+    return read_protein(files.fragments, cutoff)

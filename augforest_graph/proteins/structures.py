@@ -1,7 +1,8 @@
 """From a structure file to residues and their contacts."""
 
-import re
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,36 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-try:
-    import gemmi
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("protein graphs need gemmi: pip install gemmi") from error
+from augforest_graph.proteins.atoms import Atom, read_atoms
+from augforest_graph.proteins.residues import OTHER, amino_acid, is_ion_or_cap
 
-AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWYX"
 # AlphaFold DB covers a long protein with windows that start this many residues apart.
 _FRAGMENT_STRIDE = 200
-_FILE_NAME = re.compile(r"(?P<stem>[^.].*)\.(?P<format>pdb|ent|cif|mmcif)(\.gz)?", re.IGNORECASE)
-_ALPHAFOLD = re.compile(r"AF-(?P<protein>.+)-F(?P<fragment>\d+)-MODEL_V(?P<version>\d+)")
+# C-alpha atoms across a peptide bond are 2.9 to 3.8 ångströms apart. These leave some room.
+_SHORTEST_STEP, _LONGEST_STEP = 2.5, 4.3
+# In a cube as wide as the shortest step. Real structures have one or two.
+_MOST_ATOMS_IN_A_CUBE = 20
 
 
 class Structure(NamedTuple):
     residues: NDArray[np.uint8]  # positions in AMINO_ACIDS
     contacts: NDArray[np.int32]  # (pairs, 2), the lower number first
-
-
-def find_structures(paths: Iterable[Path]) -> dict[str, dict[int, Path]]:
-    """Each protein's files by fragment. Of two copies, the newer model wins, and then mmCIF."""
-    ranked = []
-    for path in paths:
-        if name := _FILE_NAME.fullmatch(path.name):
-            stem = name["stem"].upper()
-            parts = _ALPHAFOLD.fullmatch(stem) or {"protein": stem, "fragment": 1, "version": 0}
-            rank = int(parts["version"]), "cif" in name["format"].lower(), path
-            ranked.append((str(parts["protein"]), int(parts["fragment"]), rank))
-    found: dict[str, dict[int, Path]] = {}
-    for protein, fragment, (_, _, path) in sorted(ranked):
-        found.setdefault(protein, {})[fragment] = path
-    return found
 
 
 def read_protein(fragments: Mapping[int, Path], cutoff: float) -> Structure:
@@ -48,7 +33,7 @@ def read_protein(fragments: Mapping[int, Path], cutoff: float) -> Structure:
     for place, (number, path) in enumerate(sorted(fragments.items())):
         if number != place + 1:
             raise ValueError(f"{path}: fragment F{place + 1} is missing; add its file")
-        part = _read_file(path, cutoff)
+        part = read_file(path, cutoff)
         start = place * _FRAGMENT_STRIDE
         overlap = residues[start:]
         if place and not (len(overlap) and np.array_equal(part.residues[: len(overlap)], overlap)):
@@ -63,34 +48,67 @@ def read_protein(fragments: Mapping[int, Path], cutoff: float) -> Structure:
     return Structure(residues, np.stack(np.divmod(codes, len(residues)), 1).astype(np.int32))
 
 
-def _read_file(path: Path, cutoff: float) -> Structure:
+def read_file(path: Path, cutoff: float) -> Structure:
     try:
-        structure = gemmi.read_structure(str(path))
-    except (OSError, RuntimeError, ValueError, IndexError) as error:
-        raise ValueError(f"{path}: {error}; download it again") from error
-    del structure[1:]
-    structure.remove_alternative_conformations()
-    structure.setup_entities()
-    parents = {modified.res_id.name: modified.parent_comp_id for modified in structure.mod_residues}
-    residues, positions = [], []
-    for residue in (residue for model in structure for chain in model for residue in chain):
-        # Calcium is named CA too, and a free amino acid is a ligand.
-        alpha = residue.find_atom("CA", "*", gemmi.Element("C"))
-        if alpha and residue.entity_type == gemmi.EntityType.Polymer:
-            residues.append(_amino_acid(residue.name, parents))
-            positions.append(alpha.pos.tolist())
-    if not residues or not np.isfinite(positions).all():
-        raise ValueError(
-            f"{path}: it has no amino acids with valid positions; replace or remove it"
-        )
+        atoms = _chain_residues(_first_locations(read_atoms(path)))
+        positions = np.array([atom.position for atom in atoms])
+        if not atoms or not np.isfinite(positions).all():
+            raise ValueError("it has no amino acids with valid positions; replace or remove it")
+        # Placeholder coordinates would join every residue to every other.
+        _, crowds = np.unique(positions // _SHORTEST_STEP, axis=0, return_counts=True)
+        if crowds.max() > _MOST_ATOMS_IN_A_CUBE:
+            raise ValueError(
+                f"{crowds.max()} of its residues lie in one place; give positions in ångströms"
+            )
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from None
+    kinds = (amino_acid(atom.residue, atom.parent) for atom in atoms)
+    residues = [OTHER if kind is None else kind for kind in kinds]
     pairs: Any = KDTree(positions).query_pairs(cutoff, output_type="ndarray")
-    return Structure(np.array(residues, np.uint8), pairs.astype(np.int32))
+    return Structure(np.array(residues, np.uint8), pairs[np.lexsort(pairs.T)].astype(np.int32))
 
 
-def _amino_acid(name: str, parents: Mapping[str, str]) -> int:
-    """A modified residue counts as the one that it was made from."""
-    for candidate in (name, parents.get(name, name)):
-        known = gemmi.find_tabulated_residue(candidate)
-        if known and known.is_amino_acid() and known.one_letter_code.upper() in AMINO_ACIDS[:-1]:
-            return AMINO_ACIDS.index(known.one_letter_code.upper())
-    return AMINO_ACIDS.index("X")
+def _first_locations(atoms: Iterable[Atom]) -> Iterator[Atom]:
+    """One atom a residue. A number that comes again is otherwise a new residue."""
+    letters: dict[tuple[object, ...], set[str]] = {}
+    previous = None
+    for atom in atoms:
+        key = atom.chain, atom.number
+        seen = letters.get(key, set())
+        new_letter = atom.alternative and atom.alternative not in seen
+        if previous and (previous.chain, previous.number) == key:
+            repeated = new_letter or math.dist(previous.position, atom.position) < _SHORTEST_STEP
+        else:
+            repeated = new_letter and any(seen)
+        if repeated:
+            seen.add(atom.alternative)
+        else:
+            letters[key], previous = {atom.alternative}, atom
+            yield atom
+
+
+def _chain_residues(atoms: Iterable[Atom]) -> list[Atom]:
+    """Without ions, caps, ligands and free amino acids."""
+    candidates = (atom for atom in atoms if not is_ion_or_cap(atom.residue))
+    chains = [_polymer(list(chain)) for _, chain in groupby(candidates, lambda atom: atom.chain)]
+    # Simulations write a free amino acid as a chain of its own, after the protein.
+    if any(len(chain) > 1 for chain in chains):
+        while len(chains[-1]) <= 1:
+            chains.pop()
+    return [atom for chain in chains for atom in chain]
+
+
+def _polymer(chain: Sequence[Atom]) -> list[Atom]:
+    """All up to the last ordinary amino acid, and whatever is bonded to a neighbour after it."""
+    kinds = (amino_acid(atom.residue, atom.parent) for atom in chain)
+    known = [place for place, kind in enumerate(kinds) if kind is not None]
+    if not known:
+        return []
+    last = max((place for place in known if not chain[place].hetero), default=-1)
+    steps = (math.dist(first.position, second.position) for first, second in pairwise(chain))
+    bonded = [False, *(step <= _LONGEST_STEP for step in steps), False]
+    return [
+        atom
+        for place, atom in enumerate(chain)
+        if place <= last or bonded[place] or bonded[place + 1]
+    ]

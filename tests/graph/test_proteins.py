@@ -11,7 +11,8 @@ pytest.importorskip("gemmi")
 from augforest_graph import ProteinDataset
 from augforest_graph.proteins import dataset as building
 from augforest_graph.proteins.annotations import read_annotations
-from augforest_graph.proteins.structures import AMINO_ACIDS, read_protein
+from augforest_graph.proteins.residues import AMINO_ACIDS
+from augforest_graph.proteins.structures import read_protein
 from tests.helpers import REAL_DATA
 
 REAL = REAL_DATA / "proteins"
