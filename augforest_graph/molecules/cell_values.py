@@ -58,8 +58,10 @@ def read_numbers(name: str, cells: Mapping[int, str], separator: str) -> list[fl
         for mark in ".,"
     )
     values = max(point, comma, key=len)
+    # Among measurements, "inactive" is no zero.
+    measured = any(value not in (0, 1) and not math.isnan(value) for value in values.values())
     for line, cell in cells.items():
-        if cell not in values:
+        if cell not in values or (measured and cell.lower() in YES_OR_NO):
             raise ValueError(
                 f"line {line}: {name} is {cell!r}; write a number as in the other rows, "
                 "or nothing if it is unknown"

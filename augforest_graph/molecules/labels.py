@@ -73,14 +73,17 @@ def _label_columns(table: Table) -> list[str]:
         cells = Counter(table.cells(position).values())
         known = Counter({cell: count for cell, count in cells.items() if not is_unknown(cell)})
         quantities = Counter({cell: count for cell, count in known.items() if is_quantity(cell)})
+        if not known:
+            continue
         # A column with typing errors or remarks still counts, and is then refused by its line.
-        if not known or max(len(quantities) / len(known), quantities.total() / known.total()) < 0.5:
+        share = max(len(quantities) / len(known), quantities.total() / known.total())
+        if share < 0.5 and _words(name) not in ("class", "label", "labels", "y"):
             continue
         if _IDENTIFIER.fullmatch(_words(name)) and len(known) > known.total() / 2:
             continue
         candidates.append(name)
         notations.add(_notation(list(quantities)))
-    if len(candidates) == 1 or (len(notations) == 1 and "measurement" not in notations):
+    if len(candidates) == 1 or (len(notations) == 1 and "other" not in notations):
         return candidates
     choices = candidates or [name for name in table.names if name not in ("", table.smiles)]
     if not choices:
@@ -92,7 +95,7 @@ def _notation(cells: Sequence[str]) -> str:
     if any(cell.lower() in YES_OR_NO for cell in cells):
         return "words"
     values = {number_in(cell.replace(",", ".")) for cell in cells}
-    return "digits" if values <= {0, 1} or values <= {-1, 1} else "measurement"
+    return "digits" if values and (values <= {0, 1} or values <= {-1, 1}) else "other"
 
 
 def _kind(names: Sequence[str], distinct: Sequence[float]) -> LabelKind:

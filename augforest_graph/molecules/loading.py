@@ -166,7 +166,7 @@ def _read_part(folder: Path, name: str, lines: Sequence[int]) -> list[int]:
     path = next(filter(Path.is_file, paths), None)
     if path is None:
         raise ValueError(f"{paths[0]} is missing; add it, or pass the table to split by scaffold")
-    part = []
+    part: list[int] = []
     try:
         count_lines(path, MAX_LINES)
         for word in (word for text in lines_of(path) for word in text.split()):

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -27,13 +28,20 @@ class Table:
     separator: str
     smiles: str
 
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(name, []).append(position)
+        return positions
+
     def position(self, name: str) -> int:
-        if name not in self.names:
+        if name not in self._positions:
             nearest = nearest_name(name, self.names)
             raise ValueError(f"no column is {name!r}. Did you mean {nearest!r}?")
-        if self.names.count(name) > 1:
+        if len(self._positions[name]) > 1:
             raise ValueError(f"two columns are named {name!r}; rename one")
-        return self.names.index(name)
+        return self._positions[name][0]
 
     def cells(self, position: int) -> dict[int, str]:
         """A column by line. A row that ends before it has an empty cell there."""
@@ -59,8 +67,8 @@ class Table:
 
 
 def read_table(path: Path, smiles: str | None) -> Table:
-    line_count = count_lines(path, MAX_LINES)
     title_lines, separator = _header(list(islice(lines_of(path), _MOST_TITLE_LINES)), smiles)
+    line_count = count_lines(path, MAX_LINES)
     records = _records(path, title_lines, separator)
     _, names, header_lines = next(records, (0, [], []))
     if not any(names):

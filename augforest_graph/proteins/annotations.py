@@ -77,7 +77,7 @@ def _add_row(line: str, terms: Annotations, aspects: str) -> str | None:
     if not found or len(others) != 1:
         raise ValueError(
             f"expected a whole GAF row, or one protein and its terms as in P04629,GO:0005524, "
-            f"but found {line.strip()[:60]!r}; correct or remove the row"
+            f"but found {line.strip()[:60]!r}; correct the row, or remove its other columns"
         )
     if set(aspects) != set("FPC"):
         raise ValueError("only a GAF row names its term's aspect; give a GAF file, or no aspects=")

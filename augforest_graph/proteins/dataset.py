@@ -152,7 +152,9 @@ def _build(
 
 def _read(files: ProteinFiles, cutoff: float) -> Structure:
     for chosen, copy in files.copies:
-        if not all(map(np.array_equal, read_file(chosen, cutoff), read_file(copy, cutoff))):
+        first, second = read_file(chosen, cutoff), read_file(copy, cutoff)
+        same_sequence = np.array_equal(first.residues, second.residues)
+        if not (same_sequence and np.array_equal(first.contacts, second.contacts)):
             raise ValueError(
                 f"{chosen} and {copy} hold different structures of one protein; "
                 "rename or remove one"

@@ -75,7 +75,7 @@ def _first_locations(atoms: Iterable[Atom]) -> Iterator[Atom]:
     for atom in atoms:
         key = atom.chain, atom.number
         seen = letters.get(key, set())
-        new_letter = atom.alternative and atom.alternative not in seen
+        new_letter = atom.alternative != "" and atom.alternative not in seen
         if previous and (previous.chain, previous.number) == key:
             repeated = new_letter or math.dist(previous.position, atom.position) < _SHORTEST_STEP
         else:

@@ -203,7 +203,8 @@ def test_real_files_have_their_residues_in_either_format(name):
 
 @needs_real_files
 def test_real_annotations(tmp_path):
-    assert len(read_annotations(REAL / "go/goa_yeast.gaf")) == 139
+    yeast = read_annotations(REAL / "go/goa_yeast.gaf")
+    assert (len(yeast), yeast.skipped) == (81, {"evidence ND": 370})
     assert len(read_annotations(REAL / "go/gene_association.goa_yeast.1.gaf")) == 228
     table = REAL / "go/alphafold_mf_labels.csv"
     dataset = ProteinDataset(tmp_path, REAL / "alphafold", table, min_proteins=1, progress=False)
@@ -218,7 +219,7 @@ def test_the_manuals_code_runs(tmp_path, monkeypatch):
     names = [f"P{number:05}" for number in range(50)]
     for name in names:
         write_chain(Path(f"alphafold/{name}.pdb"), coil(3))
-    rows = "".join(gaf(name, "GO:0003674") for name in names)
+    rows = "".join(gaf(name, ONE) for name in names)
     Path("goa_human.gaf.gz").write_bytes(gzip.compress(f"!gaf-version: 2.2\n{rows}".encode()))
     exec(page.split("```python\n")[1].split("```")[0], scope := {})
     assert len(scope["dataset"]) == 50
