@@ -1,7 +1,6 @@
 """The command line: `augforest fit`, `show` and `list`."""
 
 import argparse
-import shutil
 import sys
 import warnings
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # other libraries', about their own code
+            warnings.filterwarnings("ignore", "The model did not learn")  # The report says so.
             warnings.showwarning = lambda message, *_, **__: _complain(message)
             args.command(args)
     except KeyboardInterrupt:
@@ -51,6 +51,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _fit(args: argparse.Namespace) -> None:
+    from augforest.search.checkpoint import remove_checkpoint
+
     output = args.output.expanduser()
     if output.is_dir() or (output.exists() and not args.force):
         raise ValueError(f"{output} exists; name another file with -o, or replace it with --force")
@@ -68,9 +70,11 @@ def _fit(args: argparse.Namespace) -> None:
         checkpoint=checkpoint,
         progress=sys.stderr.isatty(),
     )
+    if problem.settings:
+        policy = policy.with_settings(**problem.settings)
     policy.provenance["data"] = problem.summary
     policy.save(output)
-    shutil.rmtree(checkpoint)
+    remove_checkpoint(checkpoint)
     print(policy, policy.report, f"Saved as {output}", sep="\n\n")
 
 

@@ -17,6 +17,7 @@ class Problem:
         summary: One line that counts what was read and what was skipped.
         classes: The name of each class, in the order of their numbers. Empty for other tasks.
         skipped: The name of everything that was not read, with the reason.
+        settings: What a policy needs for the files themselves, such as their `white_level`.
     """
 
     make_model: Callable[[], Any] = field(repr=False)
@@ -25,6 +26,7 @@ class Problem:
     summary: str
     classes: Sequence[str] = field(default=(), repr=False)
     skipped: Mapping[str, str] = field(default_factory=dict, repr=False)
+    settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
 def summary_of(read: str, skipped: Mapping[str, str]) -> str:

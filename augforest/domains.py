@@ -92,7 +92,7 @@ class Domain(Protocol):
     def viewer(self) -> Viewer: ...
 
     def read_folder(self, path: Path) -> Problem | None:
-        """For the command line. `None` says that the path holds no data of this domain."""
+        """For `read_dataset`. `None` says that the path holds no data of this domain."""
 
     def fitted(self, inputs: Iterable[Any]) -> "Domain":
         """This domain, with what all of a fit's inputs show as settings of each policy it makes."""

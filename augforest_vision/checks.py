@@ -60,8 +60,8 @@ def check_values(values: NDArray[Any]) -> None:
 
 
 def white_level_of(brightest: int) -> int:
-    """White at the least bit depth, from 8 up, that holds this value."""
-    return 2 ** max(brightest.bit_length(), 8) - 1
+    """White at the least of 8, 10, 12, 14 and 16 bits that holds this value."""
+    return next(2**bits - 1 for bits in range(8, 17, 2) if brightest < 2**bits)
 
 
 def check_white_level(shares: NDArray[Any], white: Any) -> None:

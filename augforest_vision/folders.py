@@ -7,13 +7,13 @@ from pathlib import Path
 from torch import Tensor
 
 from augforest.datasets import Problem, summary_of
+from augforest_vision.checks import white_level_of
 from augforest_vision.folder_layout import Layout, find_layout
 from augforest_vision.folder_tree import LINKED_TWICE, Folder, list_images
 from augforest_vision.image_files import MOST_SIDE, ImageReader
 from augforest_vision.models import small_cnn
 
 _LEAST_SIDE = 16
-_BIT_DEPTHS = (8, 10, 12, 14, 16)
 
 
 class Images:
@@ -64,7 +64,7 @@ def read_folder(folder: Path) -> Problem | None:
     side = min(max(min(infos[train_samples[0][0]].size), _LEAST_SIDE), MOST_SIDE)
     # One level for all files, so that a dark picture stays darker than a bright one.
     peak = max(info.peak for info in infos.values())
-    white = next(2**bits - 1 for bits in _BIT_DEPTHS if peak < 2**bits)
+    white = white_level_of(peak)
     read = f"{len(train_samples):,} images in {len(classes):,} classes"
     if val_samples:
         read += f", and {len(val_samples):,} for validation"
@@ -75,6 +75,7 @@ def read_folder(folder: Path) -> Problem | None:
         summary_of(f"{read}, at {side} px, with a small CNN", named),
         classes,
         named,
+        {"white_level": white} if peak > 1 else {},
     )
 
 

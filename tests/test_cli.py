@@ -16,7 +16,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 def write_images(folder, count=6):
-    generator = np.random.default_rng(0)
+    generator = np.random.default_rng(count)
     for name in ("cats", "Ünïcode dogs"):
         Path(folder, name).mkdir(parents=True)
         for number in range(count):
@@ -92,3 +92,23 @@ def test_an_error_is_one_line(arguments, message, capsys):
     assert message in printed.splitlines()[-1]
     assert "Traceback" not in printed
     assert Path("mine.json").read_text() == "mine"
+
+
+def test_the_users_own_files_in_the_checkpoint_folder_stay():
+    write_graphs("TOY")
+    mine = [Path("policy.json.checkpoint", name) for name in ("notes.txt", "search-0/trial-1.txt")]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    assert main(["fit", "TOY", *QUICK]) == 0
+    assert sorted(p for p in Path("policy.json.checkpoint").rglob("*") if p.is_file()) == mine
+
+
+def test_the_policy_for_12_bit_files_has_their_white_level():
+    generator = np.random.default_rng(0)
+    for number in range(8):
+        Path("data", "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        pixels = generator.integers(0, 4000, (16, 16), np.uint16)
+        Image.fromarray(pixels).save(Path("data", "ab"[number % 2], f"{number}.png"))
+    assert main(["fit", "data", *QUICK]) == 0
+    assert augforest.load("policy.json").settings["white_level"] == 4095

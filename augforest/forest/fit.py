@@ -223,7 +223,7 @@ def _report(
     if not joint.out_of_time:
         predictions, losses, similarity = read_model(rig, joint.model)
         movement = weight_movement(rig.fresh_model(plan.seed), joint.model)
-        not_learned = why_not_learned(plan.scorer(rig), predictions, movement)
+        not_learned = why_not_learned(plan.scorer(rig), [predictions], movement)
     train, val = (Counter(samples.groups or ()) for samples in (rig.train_set, rig.held_out))
     groups = {
         group: GroupReport(

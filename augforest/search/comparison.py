@@ -214,11 +214,11 @@ def _scored(
         with suppress(ValueError):  # A group of one class has no AUROC.
             by_group[group] = scores(rows)
     seconds = by_name([outcome.seconds for outcome in outcomes])
-    best = min(outcomes, key=lambda outcome: scorer(outcome.predictions[0]).loss)
+    predictions = [outcome.predictions[0] for outcome in outcomes]
     return Comparison(
         *(title, scores(torch.arange(len(rig.held_out))), seconds, by_group),
         duplicates=rig.duplicates,
-        not_learned=why_not_learned(scorer, best.predictions[0], best.movement),
+        not_learned=why_not_learned(scorer, predictions, max(o.movement for o in outcomes)),
     )
 
 

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from numbers import Real
 from typing import Any, Literal, TypeAlias, get_args
@@ -17,9 +18,9 @@ from augforest.search.fingerprint import Fingerprint, fingerprint, key_of
 from augforest.search.options import options_from
 from augforest.search.paper import search_paper
 from augforest.search.progress import Progress
-from augforest.search.race import search_race, without_evidence
+from augforest.search.race import may_be_returned, search_race, without_evidence
 from augforest.search.references import search_exhaustive, search_retrain
-from augforest.search.report import Report
+from augforest.search.report import Findings, Report
 from augforest.search.rounds import tree_of
 from augforest.search.setup import whole
 from augforest.search.trials import Rig
@@ -85,6 +86,10 @@ class Plan:
                 bench.change(tree_of(bench, [option]))
             options = [option for option in self._options if option.op not in bench.left_out]
             findings = _SEARCHES[self.search](bench, options, self.max_depth)
+        if not_learned := bench.why_not_learned():  # Whatever won did so by chance.
+            fixed = {name: p for name, p in bench.fixed.items() if name not in bench.left_out}
+            fallback = self._without_evidence(bench.domain, bench.objective.name, fixed, options)
+            findings = replace(fallback, steps=findings.steps)
         policy = findings.policy
         policy.report = report = Report(
             self.search,
@@ -97,7 +102,7 @@ class Plan:
             bench.validation_passes,
             duplicates=rig.duplicates,
             left_out=bench.left_out,
-            not_learned=bench.why_not_learned(),
+            not_learned=not_learned,
         )
         facts = {"fixed_policy": report.fixed_policy, "not_learned": report.not_learned}
         policy.annotate(report.importances(), self.provenance(rig, bench.out_of_time, **facts))
@@ -105,10 +110,8 @@ class Plan:
 
     def unstarted(self, first_input: Any, objective: ObjectiveName, started: float) -> Policy:
         """The policy for a budget that ran out before the search began."""
-        fixed = self.domain.fixed_policies(first_input, objective) if self._any_op else {}
-        fixed = {name: p for name, p in fixed.items() if p.root.most_ops() <= self.max_depth}
-        needed = OBJECTIVES[objective].needs_augmentation
-        findings = without_evidence(self.domain, needed, fixed, self._options)
+        fixed = self.domain.fixed_policies(first_input, objective)
+        findings = self._without_evidence(self.domain, objective, fixed, self._options)
         policy, seconds = findings.policy, time.time() - started
         policy.report = Report(self.search, (), (), findings.fixed_policy, True, seconds, 0, 0)
         policy.provenance = {**self._settings(), "seed": self.seed, "out_of_time": True}
@@ -133,6 +136,12 @@ class Plan:
             **more,
         }
         return {name: value for name, value in facts.items() if value is not None}
+
+    def _without_evidence(
+        self, domain: Domain, objective: str, fixed: Mapping[str, Policy], options: Sequence[Node]
+    ) -> Findings:
+        allowed = may_be_returned(fixed, self._any_op, self.max_depth)
+        return without_evidence(domain, OBJECTIVES[objective].needs_augmentation, allowed, options)
 
     def _settings(self) -> dict[str, object]:
         return {"search": self.search, "max_depth": self.max_depth, "epochs": self.epochs}

@@ -27,8 +27,7 @@ def search_race(bench: Workbench, options: Sequence[Node], max_depth: int) -> Fi
     sample = bench.rig.train_set.source[0]
     bench.fixed = dict(bench.domain.fixed_policies(sample, bench.objective.name))
     fixed = {name: p for name, p in bench.fixed.items() if not math.isnan(bench.change(p))}
-    # A user who listed ops wants a tree of those.
-    may_win = [name for name, p in fixed.items() if bench.any_op and p.root.most_ops() <= max_depth]
+    allowed = may_be_returned(fixed, bench.any_op, max_depth)
     options = [o for o in options if bench.change(tree_of(bench, [o])) > _LEAST_CHANGE]
     if bench.objective.needs_augmentation and not options:
         raise ValueError("none of the ops changes this data, so the views are equal; list others")
@@ -40,7 +39,6 @@ def search_race(bench: Workbench, options: Sequence[Node], max_depth: int) -> Fi
 
     bench.say("first model")
     first = bench.train([(tree_of(bench, []), None)], _WARM_UP)
-    allowed = {name: fixed[name] for name in may_win}
     unfinished = without_evidence(
         bench.domain, bench.objective.needs_augmentation, allowed, options
     )
@@ -56,7 +54,7 @@ def search_race(bench: Workbench, options: Sequence[Node], max_depth: int) -> Fi
     steps = [Step("screen", candidates, *choice) for choice in symmetries or [(NOTHING, 0.0)]]
 
     tried = [node for node, _ in symmetries]
-    race = Rounds(bench, first[0], tried, fixed, may_win)
+    race = Rounds(bench, first[0], tried, fixed, list(allowed))
     for number in range(max_depth):
         room = max_depth - len(race.tree.added)
         entries = (
@@ -77,10 +75,15 @@ def search_race(bench: Workbench, options: Sequence[Node], max_depth: int) -> Fi
     return replace(unfinished, steps=tuple(steps) if screened else ())
 
 
+def may_be_returned(fixed: Mapping[str, Policy], any_op: bool, max_depth: int) -> dict[str, Policy]:
+    """A user who listed ops wants a tree of those."""
+    return {name: p for name, p in fixed.items() if any_op and p.root.most_ops() <= max_depth}
+
+
 def without_evidence(
     domain: Domain, needs_augmentation: bool, fixed: Mapping[str, Policy], options: Sequence[Node]
 ) -> Findings:
-    """The result of a search that had no time to score anything."""
+    """The result of a search whose scores are missing, or mean nothing."""
     if not needs_augmentation:
         return Findings(domain.transform(NOTHING), ())
     name = next(iter(fixed), None)

@@ -64,7 +64,7 @@ class Workbench:
         self.objective = self.rig.trainer.objective
         self.say = self.dispatcher.progress.say
         self._changes: dict[str, float] = {}
-        self._best: Model | None = None
+        self._trained: list[Tensor] = []
         self._movement = 0.0
 
     @property
@@ -109,10 +109,10 @@ class Workbench:
         for trial, outcome in zip(trials, outcomes, strict=False):
             self._note_errors([trial.augment], outcome.errors)
             self._movement = max(self._movement, outcome.movement)
-            model = Model(trial.key, outcome.predictions[0], self.scorer(outcome.predictions[0]))
-            if self._best is None or model.score.loss < self._best.score.loss:
-                self._best = model
-            models.append(model)
+            models.append(
+                Model(trial.key, outcome.predictions[0], self.scorer(outcome.predictions[0]))
+            )
+        self._trained += [model.predictions for model in models]
         return models
 
     def predict(
@@ -153,9 +153,9 @@ class Workbench:
         return self._changes.get(key, 1.0)
 
     def why_not_learned(self) -> str | None:
-        if self._best is None or self.out_of_time:
+        if not self._trained or self.out_of_time:
             return None
-        return why_not_learned(self.scorer, self._best.predictions, self._movement)
+        return why_not_learned(self.scorer, self._trained, self._movement)
 
     def check_finite(self, model: Model) -> None:
         """For a model trained without augmentation, whose failure is no candidate's fault."""

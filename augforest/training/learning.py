@@ -1,7 +1,7 @@
 """Noticing a model that learned nothing, whose scores say nothing about augmentation."""
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -26,16 +26,17 @@ def weight_movement(before: nn.Module, after: nn.Module) -> float:
     return math.sqrt(moved / (size or 1))
 
 
-def why_not_learned(scorer: Scorer, predictions: Tensor, movement: float) -> str | None:
-    """`predictions` are those of the best trained model, on held-out data."""
+def why_not_learned(scorer: Scorer, predictions: Sequence[Tensor], movement: float) -> str | None:
+    """`predictions` are each trained model's, on held-out data. One that learned is enough."""
     if movement < _LEAST_MOVEMENT:
         return "training hardly changed its weights. Raise the learning rate"
-    if not predictions.isfinite().all():
+    finite = [rows for rows in predictions if rows.isfinite().all()]
+    if not finite:
         return None  # Reports say that it diverged.
-    scorer = replace(scorer, metric=None)
-    constant = predictions.mean(0).expand_as(predictions)
-    if scorer(predictions).lead_over(scorer(constant)).exceeds(1):
-        return None
+    for rows in reversed(finite):
+        constant = scorer.calibrated(rows.mean(0).expand_as(rows))
+        if scorer.calibrated(rows).lead_over(constant).exceeds(1):
+            return None
     return (
         "on held-out data it does no better than one answer for every sample, within noise. "
         "Check the labels and the learning rate, and train for longer or on more data"

@@ -142,7 +142,9 @@ class SemiSupervised(Objective):
         return supervised + consistency(task, *pair)
 
 
-OBJECTIVES = {kind.name: kind for kind in (Objective, Contrastive, SemiSupervised)}
+OBJECTIVES: dict[str, type[Objective]] = {
+    kind.name: kind for kind in (Objective, Contrastive, SemiSupervised)
+}
 
 
 def info_nce(first: Tensor, second: Tensor, reduction: str = "mean") -> Tensor:

@@ -97,7 +97,7 @@ class Course:
             report = GaboReport(
                 *(title, scores, norms, times, best, scores[-1] == -math.inf),
                 duplicates=rig.duplicates,
-                not_learned=why_not_learned(scorer, predictions, movement),
+                not_learned=why_not_learned(scorer, [predictions], movement),
             )
         report.warn_if_not_learned()
         return report

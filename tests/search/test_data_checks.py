@@ -119,6 +119,11 @@ def test_inputs_that_often_repeat_anyway_are_no_sign_of_a_leak():
     assert compare(TRAIN[:16] * 3 + TRAIN[16:32], TRAIN[:16] * 3 + TEST[:16]).duplicates == 48
 
 
+def test_data_with_only_a_handful_of_inputs_is_scored_on_those():
+    assert compare(TRAIN[:4] * 16, TRAIN[:4]).scores["none"] == [100]
+    assert fit(train=TRAIN[:4] * 16).provenance["val_samples"] == 16
+
+
 def test_copies_of_a_sample_are_held_out_together():
     seen = {True: set(), False: set()}
 
@@ -157,7 +162,8 @@ def shuffled_labels(pairs):
 def test_a_model_that_did_not_learn_is_said_to(options, cause):
     options = {"train": TRAIN, "val": TEST, **options}
     with pytest.warns(UserWarning, match=f"did not learn.*{cause}"):
-        report = fit(**options).report
+        report = (policy := fit(**options)).report
+    assert (policy.root.op, policy.importances()) == ("identity", {})
     assert str(report).startswith("The model did not learn")
     assert "No learned tree did better" not in str(report)
     with pytest.warns(UserWarning, match=cause):

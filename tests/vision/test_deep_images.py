@@ -79,7 +79,7 @@ def test_each_tree_of_a_forest_has_its_own_white_level_and_clips_nothing():
     forest, batch = ForestTransform(trees), torch.full((2, 1, 1, 1), 1000, dtype=torch.uint16)
     assert forest(batch, group=[10, 12]).flatten().tolist() == [23, 3095]
     for bright in (np.full((2, 2), 1024, np.uint16), torch.full((1, 2, 2), 1024).to(torch.uint16)):
-        with pytest.raises(ValueError, match=r"reaches 1024.*white_level=2047"):
+        with pytest.raises(ValueError, match=r"reaches 1024.*white_level=4095"):
             forest(bright, group=10)
 
 
