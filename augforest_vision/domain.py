@@ -83,7 +83,7 @@ class Vision:
         return viewer
 
     def read_folder(self, path: Path) -> Problem | None:
-        from augforest_vision.folders import read_folder
+        from augforest_vision.datasets.folders import read_folder
 
         return read_folder(path)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from augforest.jit.compiling import helper, kernel
 from augforest.jit.pointers import after, pointer
-from augforest_vision.cpu.painting import MASKS, paint
+from augforest_vision.backends.compiled.painting import MASKS, paint
 from augforest_vision.device.masks import move_masks_on_torch
 from augforest_vision.steps import (
     ARGUMENTS,

@@ -12,9 +12,13 @@ from torchvision import tv_tensors
 
 from augforest.jit.compiling import helper, kernel, readable
 from augforest.policy.groups import Group, Grouper
+from augforest_vision.backends.compiled import memory
+from augforest_vision.backends.compiled.rasters import (
+    raster_of_array,
+    raster_of_picture,
+    raster_of_tensor,
+)
 from augforest_vision.checks import white_level_of
-from augforest_vision.cpu import memory
-from augforest_vision.cpu.rasters import raster_of_array, raster_of_picture, raster_of_tensor
 from augforest_vision.samples import Parts
 
 # In 8-bit levels. JPEG leaves the channels of a grey picture a little apart.

@@ -14,10 +14,10 @@ from augforest.policy.ops import Op, UnsuitableOpError
 from augforest.policy.paths import FIRST_TREE, Floats, PathSampler
 from augforest.policy.uniforms import Uniforms
 from augforest_vision import checks
-from augforest_vision.cpu import batches, memory
-from augforest_vision.cpu.bands import Raster
-from augforest_vision.cpu.painting import CHECKED_IMAGES, paint
-from augforest_vision.cpu.rasters import (
+from augforest_vision.backends.compiled import batches, memory
+from augforest_vision.backends.compiled.bands import Raster
+from augforest_vision.backends.compiled.painting import CHECKED_IMAGES, paint
+from augforest_vision.backends.compiled.rasters import (
     NUMPY_TYPES,
     raster_of_array,
     raster_of_picture,

@@ -13,7 +13,7 @@ from torchvision.tv_tensors import Mask
 
 from augforest import Node, sequence
 from augforest_vision import ColourOrGrey, TreeTransform, register_op
-from augforest_vision.cpu.painting import CHECKED_IMAGES, paint
+from augforest_vision.backends.compiled.painting import CHECKED_IMAGES, paint
 from augforest_vision.steps import END, KIND
 from tests.helpers import BUILT_IN, exactly, levels_apart, photo, run, trees
 from tests.vision.test_transform import seeded

@@ -15,8 +15,15 @@ from augforest.jit.pointers import (
     release,
     touch,
 )
-from augforest_vision.cpu import bilinear, filters, measures, moves, nearest, pointwise
-from augforest_vision.cpu.bands import (
+from augforest_vision.backends.compiled import (
+    bilinear,
+    filters,
+    measures,
+    moves,
+    nearest,
+    pointwise,
+)
+from augforest_vision.backends.compiled.bands import (
     Raster,
     band_at,
     f32,

@@ -6,7 +6,15 @@ from augforest.jit.compiling import inlined, loop
 from augforest.jit.draws import normal
 from augforest.jit.pointers import Pointer, after
 from augforest_vision import steps
-from augforest_vision.cpu.bands import Band, Raster, between, f32, fill_of, plane_of, settled
+from augforest_vision.backends.compiled.bands import (
+    Band,
+    Raster,
+    between,
+    f32,
+    fill_of,
+    plane_of,
+    settled,
+)
 from augforest_vision.steps import ARGUMENTS, KIND, LUMA
 
 _RED, _GREEN, _BLUE = map(f32, LUMA)

@@ -6,8 +6,8 @@ import numpy as np
 
 from augforest.jit.compiling import helper, inlined
 from augforest.jit.pointers import Pointer, after, copy_items, warm
-from augforest_vision.cpu.bands import Raster, planes_in
-from augforest_vision.cpu.shuffles import (
+from augforest_vision.backends.compiled.bands import Raster, planes_in
+from augforest_vision.backends.compiled.shuffles import (
     BLOCK,
     LONG_BLOCK,
     REVERSIBLE,

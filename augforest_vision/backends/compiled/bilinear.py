@@ -10,8 +10,17 @@ import numpy as np
 
 from augforest.jit.compiling import helper, inlined, loop, spliced
 from augforest.jit.pointers import Pointer, after, pointer, word_at
-from augforest_vision.cpu.bands import Band, Raster, between, byte, f32, fill_of, plane_of, settled
-from augforest_vision.cpu.positions import folded, locate
+from augforest_vision.backends.compiled.bands import (
+    Band,
+    Raster,
+    between,
+    byte,
+    f32,
+    fill_of,
+    plane_of,
+    settled,
+)
+from augforest_vision.backends.compiled.positions import folded, locate
 from augforest_vision.steps import MIRRORED, affine_of, from_corner
 
 _Two: TypeAlias = tuple[np.float32, np.float32]

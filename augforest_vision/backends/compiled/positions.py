@@ -4,7 +4,7 @@ import numpy as np
 
 from augforest.jit.compiling import inlined, loop
 from augforest.jit.pointers import Pointer
-from augforest_vision.cpu.bands import Raster, between, f32
+from augforest_vision.backends.compiled.bands import Raster, between, f32
 from augforest_vision.steps import MIRRORED, affine_of, from_corner
 
 

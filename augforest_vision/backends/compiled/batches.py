@@ -7,9 +7,9 @@ from itertools import pairwise
 import torch
 
 from augforest.policy.ops import Op
-from augforest_vision.cpu.bands import Raster, size_of
-from augforest_vision.cpu.memory import planes_at
-from augforest_vision.cpu.painting import CHECKED_IMAGES, IMAGES, paint
+from augforest_vision.backends.compiled.bands import Raster, size_of
+from augforest_vision.backends.compiled.memory import planes_at
+from augforest_vision.backends.compiled.painting import CHECKED_IMAGES, IMAGES, paint
 from augforest_vision.custom import call_users_op
 from augforest_vision.steps import CALL, END, KIND, Programs
 

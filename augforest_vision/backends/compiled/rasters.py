@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 from augforest_vision import checks
-from augforest_vision.cpu.bands import Raster
+from augforest_vision.backends.compiled.bands import Raster
 
 NUMPY_TYPES = {torch.uint8: np.uint8, torch.float32: np.float32}
 

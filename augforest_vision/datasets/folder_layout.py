@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from augforest_vision.folder_tree import Folder
+from augforest_vision.datasets.folder_tree import Folder
 
 _SPLIT_OF_WORD = {
     **dict.fromkeys(["train", "training", "trainval"], "train"),

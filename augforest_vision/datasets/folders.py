@@ -8,9 +8,9 @@ from torch import Tensor
 
 from augforest.datasets import Problem, summary_of
 from augforest_vision.checks import white_level_of
-from augforest_vision.folder_layout import Layout, find_layout
-from augforest_vision.folder_tree import LINKED_TWICE, Folder, list_images
-from augforest_vision.image_files import MOST_SIDE, ImageReader
+from augforest_vision.datasets.folder_layout import Layout, find_layout
+from augforest_vision.datasets.folder_tree import LINKED_TWICE, Folder, list_images
+from augforest_vision.datasets.image_files import MOST_SIDE, ImageReader
 from augforest_vision.models import small_cnn
 
 _LEAST_SIDE = 16

@@ -4,7 +4,7 @@ import numpy as np
 
 from augforest.jit.compiling import inlined, loop, reduction, spliced
 from augforest.jit.pointers import Pointer, after, pointer
-from augforest_vision.cpu.bands import (
+from augforest_vision.backends.compiled.bands import (
     Band,
     Raster,
     band_at,
@@ -14,7 +14,7 @@ from augforest_vision.cpu.bands import (
     read,
     warm_after,
 )
-from augforest_vision.cpu.pointwise import rescale
+from augforest_vision.backends.compiled.pointwise import rescale
 from augforest_vision.steps import (
     ARGUMENTS,
     CONTRAST,

@@ -4,9 +4,16 @@ import numpy as np
 
 from augforest.jit.compiling import helper
 from augforest.jit.pointers import Pointer, after, copy_items, pointer
-from augforest_vision.cpu.bands import Raster, between, f32, planes_in, rows_in_a_band, span_of
-from augforest_vision.cpu.positions import locate
-from augforest_vision.cpu.shuffles import copy_pixel
+from augforest_vision.backends.compiled.bands import (
+    Raster,
+    between,
+    f32,
+    planes_in,
+    rows_in_a_band,
+    span_of,
+)
+from augforest_vision.backends.compiled.positions import locate
+from augforest_vision.backends.compiled.shuffles import copy_pixel
 from augforest_vision.steps import MIRRORED, TIE_BREAK, affine_of
 
 

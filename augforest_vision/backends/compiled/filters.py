@@ -7,7 +7,15 @@ import numpy as np
 
 from augforest.jit.compiling import helper, inlined, loop
 from augforest.jit.pointers import Pointer, after, copy_items
-from augforest_vision.cpu.bands import Band, Raster, band_at, f32, plane_of, read, settled
+from augforest_vision.backends.compiled.bands import (
+    Band,
+    Raster,
+    band_at,
+    f32,
+    plane_of,
+    read,
+    settled,
+)
 from augforest_vision.steps import ARGUMENTS, BLUR, EDGES, KIND, SHARPEN, blur_radius
 
 # A row's loops run on to a multiple of this, so that they have no scalar remainder.

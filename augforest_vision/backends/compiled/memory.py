@@ -10,7 +10,7 @@ from PIL import Image
 
 from augforest.jit.compiling import kernel, readable
 from augforest.jit.pointers import pointer
-from augforest_vision.cpu.bands import Raster, size_of
+from augforest_vision.backends.compiled.bands import Raster, size_of
 
 _open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
