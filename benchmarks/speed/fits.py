@@ -26,6 +26,7 @@ class Images:
         self._images = batch_of(photographs(IMAGES, 32, folder))
         self._labels = torch.arange(IMAGES) % 10
         self.data = list(zip(self._images, self._labels.tolist(), strict=True))
+        self.others = [(255 - image, label) for image, label in self.data[:BATCH_SIZE]]
         self.make_model = partial(small_cnn, 3, 10)
 
     def batches(self, count, shuffle=False, augment=lambda batch: batch):
@@ -38,6 +39,7 @@ class Graphs:
 
     def __init__(self, path):
         self.name, self.data = path.stem, graphs.graphs_in(path)
+        self.others = [g.clone().update({"x": 1 - g.x}) for g in self.data[:BATCH_SIZE]]
         self.make_model = partial(GIN.for_dataset, self.data)
 
     def batches(self, count, shuffle=False, augment=lambda batch: batch):
@@ -71,14 +73,14 @@ def each_pair_in_turn(problem):
 
 def paper_step(problem):
     options = {"epochs": 1, "max_depth": 1, "batch_size": BATCH_SIZE, "progress": False}
-    train = problem.data[:BATCH_SIZE]
+    train = problem.others
     augforest.fit_tree(problem.make_model, train, problem.data, search="paper", **options)
 
 
 def our_training(problem):
     """The seconds in the loop, without those for reading and checking the data."""
     options = {"seeds": 1, "epochs": EPOCHS, "batch_size": BATCH_SIZE, "progress": False}
-    test = problem.data[:20]
+    test = problem.others[:20]
     return augforest.compare(problem.make_model, [None], problem.data, test, **options).seconds[
         "none"
     ][0]
