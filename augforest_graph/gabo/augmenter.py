@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
+from augforest.devices import to_device
 from augforest.policy.uniforms import Uniforms
 from augforest_graph.gabo import centrality
 
@@ -56,16 +57,15 @@ class Augmenter(nn.Module):
         """The augmented embeddings, and phi."""
         if self.shape.generator != "noise" and graphs.edge_index is None:
             raise ValueError("this generator reads edge_index; add one, or use generator='noise'")
-        inputs = [torch.from_numpy(2 * self._uniforms.many(len(embeddings)) - 1)]
+        inputs = [self._from_host(torch.from_numpy(2 * self._uniforms.many(len(embeddings)) - 1))]
         if self.shape.generator == "classic":
-            inputs.append(centrality.centralities(graphs))
+            inputs.append(self._from_host(centrality.centralities(graphs)))
         elif self.shape.generator == "gin":
             state = (embeddings - self.centre) / torch.where(self.spread > 0, self.spread, 1)
             for layer in self.layers:
                 state = layer(state, graphs.edge_index)
             inputs.append(state)
-        joined = torch.cat([part.to(self.centre) for part in inputs], 1)
-        phi = self.output(self.hidden(joined).tanh())
+        phi = self.output(self.hidden(torch.cat(inputs, 1)).tanh())
         if self.shape.transform == "bias":
             phi = phi * self.spread
             return embeddings + phi, phi
@@ -73,6 +73,9 @@ class Augmenter(nn.Module):
         bias = bias * self.spread
         applied = factor if self.shape.transform == "scale" else 1 + factor
         return applied * embeddings + bias, torch.cat([factor, bias], 1)
+
+    def _from_host(self, values: Tensor) -> Tensor:
+        return to_device(values.to(self.centre.dtype), self.centre.device)
 
 
 class _GINLayer(nn.Module):

@@ -4,7 +4,8 @@ The real steps keep no graph. Every so often, the last few are taken again from 
 began, this time differentiably, and end in a loss on clean pseudo-validation data.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -124,7 +125,7 @@ class Bilevel(Method):
             RunningStatistics(model).hooked(),
             # Fused attention and recurrent kernels have no second derivative.
             sdpa_kernel(SDPBackend.MATH),
-            torch.backends.cudnn.flags(enabled=False),
+            _without_cudnn(),
         ):
             for step in self._window:
                 with seeded(step.seed, self._feed.device):
@@ -146,3 +147,13 @@ class Bilevel(Method):
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self.augmenter.load_state_dict(part(state, "augmenter"))
         restore_optimizer(self._optimizer, part(state, "optimizer"))
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """`cudnn.flags` reads every flag, and one of them raises once `fp32_precision` is set."""
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = enabled

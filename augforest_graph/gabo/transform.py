@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.transforms import BaseTransform
 
+from augforest.devices import to_device
 from augforest.policy import network_file
 from augforest_graph.gabo.augmenter import Augmenter, Shape
 from augforest_graph.gabo.space import Space
@@ -101,7 +102,7 @@ class GaboTransform(BaseTransform):
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy goes to each DataLoader worker, which needs no model, and cannot take a GPU's.
-        return {**vars(self), "model": None, "_frozen": _Frozen(self.augmenter)}
+        return {**vars(self), "model": None}
 
     def __repr__(self) -> str:
         return f"GaboTransform({', '.join(f'{k}={v!r}' for k, v in self._settings().items())})"
@@ -111,11 +112,15 @@ class GaboTransform(BaseTransform):
 
 
 class _Frozen:
-    """The augmenter, on whichever device and in whichever precision the embeddings come."""
+    """The augmenter, in float32, on whichever device the embeddings come."""
 
     def __init__(self, augmenter: Augmenter) -> None:
         self._augmenter = augmenter
         self._on_device: dict[torch.device, dict[str, Tensor]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle may be opened where there is no such device.
+        return {**vars(self), "_on_device": {}}
 
     def __call__(self, embeddings: Tensor, graphs: Any) -> Tensor:
         augmenter, device = self._augmenter, embeddings.device
@@ -125,12 +130,20 @@ class _Frozen:
                 f"{embeddings.shape[1]}; give it the features of its fit, or fit another"
             )
         inputs = embeddings.float(), graphs
-        if device == augmenter.centre.device:
-            return augmenter(*inputs)[0].to(embeddings.dtype)
-        if device not in self._on_device:
-            self._on_device[device] = {k: v.to(device) for k, v in augmenter.state_dict().items()}
-        result, _ = torch.func.functional_call(augmenter, self._on_device[device], inputs)
+        # In half precision, a sum over many neighbours would stall.
+        with torch.autocast(device.type, enabled=False):
+            if device == augmenter.centre.device:
+                result, _ = augmenter(*inputs)
+            else:
+                result, _ = torch.func.functional_call(augmenter, self._weights_on(device), inputs)
         return result.to(embeddings.dtype)
+
+    def _weights_on(self, device: torch.device) -> dict[str, Tensor]:
+        if device not in self._on_device:
+            with torch.inference_mode(False):  # Later calls may need gradients.
+                weights = self._augmenter.state_dict().items()
+                self._on_device[device] = {k: to_device(v, device) for k, v in weights}
+        return self._on_device[device]
 
 
 def restore(settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> GaboTransform:

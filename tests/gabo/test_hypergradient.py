@@ -14,7 +14,7 @@ from augforest_graph.gabo.augmenter import Augmenter, Shape
 from augforest_graph.gabo.bilevel import Bilevel
 from augforest_graph.gabo.setup import graph_rig
 from augforest_graph.gabo.tap import Tap
-from tests.gabo.toy import Net, graphs, values
+from tests.gabo.toy import Net, evidence, fit, graphs, values
 
 OPTIMIZERS = {
     "momentum": partial(SGD, lr=0.2, momentum=0.9, weight_decay=0.05, dampening=0.1),
@@ -84,3 +84,21 @@ def test_it_matches_finite_differences(
         expected = (train(1e-6 * direction, loss) - train(-1e-6 * direction, loss)) / 2e-6
         assert abs(expected) > 1e-5
         assert (gradient @ direction).item() == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_it_turns_off_cudnn_alone_and_only_meanwhile(enabled, monkeypatch, request):
+    cudnn, seen = torch.backends.cudnn, set()
+
+    def make_model():
+        model = Net()
+        model.register_forward_pre_hook(lambda *_: seen.add(cudnn.enabled))
+        return model
+
+    expected = evidence(fit(epochs=1))
+    monkeypatch.setattr(cudnn, "enabled", enabled)
+    request.addfinalizer(partial(setattr, cudnn.conv, "fp32_precision", cudnn.conv.fp32_precision))
+    cudnn.conv.fp32_precision = "ieee"
+    assert evidence(fit(make_model=make_model, epochs=1)) == expected
+    assert seen == {enabled, False}
+    assert (cudnn.enabled, cudnn.conv.fp32_precision) == (enabled, "ieee")

@@ -105,6 +105,17 @@ def test_the_type_and_the_device_are_kept(on_x, dtype, device):
     assert (result.dtype, result.device.type, result.requires_grad) == (dtype, device, False)
 
 
+def test_autocast_does_not_change_the_result():
+    policy, graph = untrained(), graphs(1)[0]
+
+    def augmented(autocast):
+        torch.manual_seed(0)
+        with torch.autocast("cpu", enabled=autocast):
+            return policy(graph).x
+
+    assert torch.equal(augmented(True), augmented(False))
+
+
 def test_other_inputs_are_refused(on_x, on_embeddings):
     graph = graphs(1)[0]
     with pytest.raises(ValueError, match="3 features a node, not 2"):
