@@ -22,6 +22,9 @@ from tests.device.backend import DEVICE
 from tests.gabo.toy import graphs
 from tests.search.toy import bars, linear
 
+# A few steps show a difference between devices, though they teach a model little.
+pytestmark = pytest.mark.filterwarnings("ignore:The model did not learn")
+
 # With no index, as users write it, so that it does not equal a tensor's `.device`.
 NAME = DEVICE.type
 QUICK = {"epochs": 2, "batch_size": 64, "learning_rate": 0.05, "progress": False}
