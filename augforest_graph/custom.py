@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data import Data, HeteroData
 
 from augforest.policy.node import Magnitude
 from augforest.policy.ops import UserFunction, add_user_op
 from augforest_graph.ops import OPS
-from augforest_graph.stores import Draft
+from augforest_graph.stores.draft import Draft
+from augforest_graph.stores.splitting import Split
 
 
 def register_op(
@@ -33,8 +34,8 @@ def register_op(
 class _GraphFunction(UserFunction):
     def __call__(self, draft: Draft, /, *arguments: Any) -> None:
         chosen, *magnitudes = arguments
-        data = draft.close()
-        graphs = data.to_data_list() if isinstance(data, Batch) else [data]
+        split = Split(draft.close(), draft.roles)
+        graphs = split.graphs
         for row, *size in zip(chosen if len(graphs) > 1 else [0], *magnitudes, strict=False):
             result = self.function(graphs[row].clone(), *map(float, size))
             if not isinstance(result, Data | HeteroData):
@@ -42,9 +43,4 @@ class _GraphFunction(UserFunction):
                     f"the op {self.name!r} must return a graph, not {type(result).__name__}"
                 )
             graphs[row] = result
-        draft.open(_collated(graphs, data) if isinstance(data, Batch) else graphs[0])
-
-
-def _collated(graphs: list[Any], before: Any) -> Any:
-    followed = [name.removesuffix("_batch") for name in before.keys() if name.endswith("_batch")]  # noqa: SIM118
-    return Batch.from_data_list(graphs, follow_batch=followed)
+        draft.open(split.joined())

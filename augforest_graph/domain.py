@@ -24,11 +24,14 @@ PAPER_OPS = ("drop_nodes", "permute_edges", "subgraph", "mask_nodes")
 
 
 class Graphs:
-    """Inputs are `Data` or `HeteroData` without their `y`."""
+    """Inputs are `Data` or `HeteroData` without their `y`. Each policy is given `roles`."""
 
     paper_space = tuple(Node(op, tenths / 10) for op in PAPER_OPS for tenths in range(1, 6))
     shipped = SHIPPED
     hints = Hints(blends=[{"nodes", "edges"}, {"masks", "noise"}])
+
+    def __init__(self, roles: Mapping[str, str] | None = None) -> None:
+        self._roles = dict(roles or {})
 
     @property
     def ops(self) -> Mapping[str, Op]:
@@ -60,12 +63,14 @@ class Graphs:
         return read_folder(path)
 
     def fitted(self, inputs: Iterable[Any]) -> "Graphs":
-        return self
+        from augforest_graph.survey import surveyed_roles
+
+        return Graphs(surveyed_roles(inputs))
 
     def fixed_policies(self, item: Any, objective: str) -> dict[str, "TreeTransform"]:
         from augforest_graph import presets
 
-        return {"GraphCL": presets.graphcl()}
+        return {"GraphCL": self.transform(presets.graphcl().root)}
 
     def recognises(self, sample: Any) -> bool:
         # Whoever holds a graph has imported PyG already.
@@ -86,9 +91,11 @@ class Graphs:
         return graph, label
 
     def tensors(self, item: Any) -> list[Tensor]:
+        from augforest_graph.stores.matrices import dense_parts
+
         # By name, since the order in which attributes were set is no part of a graph.
         values = (store[key] for store in item.stores for key in sorted(store))
-        return [v for v in values if isinstance(v, Tensor) and v.layout == torch.strided]
+        return [part for value in values for part in dense_parts(value)]
 
     def collate(self, inputs: Sequence[Any]) -> Any:
         from torch_geometric.data import Batch
@@ -107,13 +114,14 @@ class Graphs:
         return batch if post_transform is None else post_transform(batch)
 
     def change(self, before: Any, after: Any) -> float:
-        pairs = zip(self.tensors(before), self.tensors(after), strict=False)
-        return float(not all(old is new or torch.equal(old, new) for old, new in pairs))
+        olds, news = self.tensors(before), self.tensors(after)
+        same = (old is new or torch.equal(old, new) for old, new in zip(olds, news, strict=True))
+        return float(len(olds) != len(news) or not all(same))
 
     def transform(self, root: Node, **settings: Any) -> "TreeTransform":
         from augforest_graph.transform import TreeTransform
 
-        return TreeTransform(root, **settings)
+        return TreeTransform(root, **{"roles": self._roles, **settings})
 
     def forest(self, *arguments: Any, **options: Any) -> "ForestTransform":
         from augforest_graph.forest import ForestTransform

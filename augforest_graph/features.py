@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from augforest.devices import to_device
 from augforest_graph.kernels import features as kernels
 from augforest_graph.kernels.base import Floats, Mask
 from augforest_graph.union import Nodes
@@ -14,7 +15,7 @@ _LARGE_PRIME = 2**32 - 5
 
 
 def zero_rows(nodes: Nodes, spared: Mask, x: Tensor) -> None:
-    spared = spared if nodes.rows is None else spared.take(nodes.rows)
+    spared = nodes.remaining(spared)
     if address := _address(x):
         kernels.zero_rows(address, x.nbytes // x.shape[0], spared)
     else:
@@ -47,4 +48,4 @@ def _address(x: Tensor) -> int:
 
 
 def _beside(x: Tensor, values: Any) -> Tensor:
-    return torch.from_numpy(values).to(x.device, non_blocking=True)
+    return to_device(torch.from_numpy(values), x.device)

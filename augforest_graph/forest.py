@@ -33,10 +33,10 @@ class ForestTransform(ForestPolicy[TreeTransform], BaseTransform):
         ForestPolicy.__init__(self, trees, weights, shares=shares, grouper=grouper, mixture=mixture)
         # One walk serves a batch of any mix, so each op runs once at each level.
         self._paths, self._path_uniforms = self._joint_walk(OPS)
-        needed = [tree.needed_roles for tree in self._tree_list if tree.needed_roles is not None]
-        self._roles = {k: v for roles in needed for k, v in roles.items()} if needed else None
+        self._roles = {k: v for tree in self._tree_list for k, v in tree.settings["roles"].items()}
+        self._changes = max(tree.changes for tree in self._tree_list)
 
-    def with_roles(self, **roles: str) -> Self:
+    def with_roles(self, /, **roles: str) -> Self:
         """A copy of this forest that also knows these attributes' roles."""
         return self._with_trees({g: tree.with_roles(**roles) for g, tree in self._trees.items()})
 
@@ -44,7 +44,7 @@ class ForestTransform(ForestPolicy[TreeTransform], BaseTransform):
         return self.forward(data, group)
 
     def forward(self, data: Any, group: Any = None) -> Any:
-        draft = open_draft(data, self._roles)
+        draft = open_draft(data, self._roles, self._changes)
         if draft.union.graphs == 1:
             return self._tree_list[self.route_one(data, group)].finish(draft)
         numbers = self.route(data, group, draft.union.graphs)

@@ -10,17 +10,18 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from torch import Tensor
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Data
 
 from augforest.policy.groups import Group, Grouper
+from augforest_graph.stores.arrays import is_dense
+from augforest_graph.stores.draft import read_structure
 
 _MOST_BINS = 30
 
 
 @dataclass(frozen=True)
 class SizeAndDegree(Grouper):
-    """Bins graphs by their number of nodes, and by their entries in `edge_index` for each node.
+    """Bins graphs by their number of nodes, and by their directed edges for each node.
 
     Each argument is a number of bins, whose bounds `fit_forest` takes from the training data's
     quantiles; or the bounds themselves. A bound belongs to the bin below it.
@@ -92,20 +93,14 @@ def _quantiles(values: np.ndarray, bins: int | Sequence[float]) -> Sequence[floa
 
 
 def _measures(data: Any) -> tuple[Any, Any]:
-    """The size and the average degree: as numbers for a graph, and as arrays for a batch."""
-    if Batch not in type(data).__mro__:
-        # PyG's own counts take a third as long as a small graph's augmentation.
-        values = data._store._mapping if type(data) is Data else {}
-        x, index = values.get("x"), values.get("edge_index")
-        if isinstance(x, Tensor) and isinstance(index, Tensor) and x.ndim:
-            return x.shape[0], index.shape[-1] / (x.shape[0] or 1)
-        return data.num_nodes or 0, data.num_edges / (data.num_nodes or 1)
-    ptrs = {store._key: store.ptr.numpy(force=True) for store in data.node_stores}
-    nodes = sum(ptr[1:] - ptr[:-1] for ptr in ptrs.values())
-    edges = np.zeros_like(nodes)
-    for store in data.edge_stores:
-        if "edge_index" in store:
-            ptr = ptrs[store._key and store._key[0]]
-            degrees = np.bincount(store.edge_index.numpy(force=True)[0] + 1, minlength=ptr[-1] + 1)
-            edges += np.diff(degrees.cumsum()[ptr])
+    """The size and the average degree: as numbers for a plain graph, and otherwise as arrays."""
+    # PyG's own counts take a third as long as a small graph's augmentation.
+    values: Any = data._store._mapping if type(data) is Data else {}
+    x, index = values.get("x"), values.get("edge_index")
+    if is_dense(x) and is_dense(index) and x.ndim and not ("batch" in values or "ptr" in values):
+        return x.shape[0], index.shape[-1] / (x.shape[0] or 1)
+    union = read_structure(data).union
+    none = np.zeros(union.graphs, np.int64)
+    nodes = sum((own.counts() for own in union.node_sets), none)
+    edges = sum((own.ptr[1:] - own.ptr[:-1] for own in union.edge_sets), none)
     return nodes, edges / np.maximum(nodes, 1)

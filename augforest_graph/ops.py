@@ -7,22 +7,20 @@ from functools import partial
 import numpy as np
 
 from augforest.policy.ops import Op, Scale
-from augforest_graph import features
+from augforest_graph import features, sampled_pairs
 from augforest_graph.kernels import edges as edge_kernels
 from augforest_graph.kernels import nodes as node_kernels
 from augforest_graph.kernels.base import Floats, Ints, Mask
-from augforest_graph.union import Edges, Union
+from augforest_graph.union import Edges, Nodes, Union
 
 OPS: dict[str, Op] = {}
-
-# Ops of these families change only `x`, so they need not know what other attributes belong to.
-FEATURE_FAMILIES = frozenset({"masks", "noise"})
 
 _Function = Callable[[Union, Floats, int], None]
 _SHARES = (0.05, 0.1, 0.2, 0.3)
 # Kernels count up from their seeds, so those of one op start this far apart.
 _NEXT_SEED = 2**53
 _NONE_SAFE = np.empty(0, bool)
+_NO_ROOTS = np.empty(0, np.int64)
 
 
 def _op(
@@ -41,14 +39,22 @@ def drop_nodes(union: Union, share: Floats, seed: int) -> None:
     masks = []
     for nodes in union.node_sets:
         seed += _NEXT_SEED
-        masks.append(node_kernels.spared_at_random(nodes.ptr, share, 1, seed))
+        if nodes.protected is None:
+            masks.append(node_kernels.spared_at_random(nodes.ptr, share, 1, seed))
+        else:
+            masks.append(_spared_with_protected(nodes, share, seed))
     union.keep_nodes(masks)
 
 
 @_op("nodes", "share of the nodes")
 def subgraph(union: Union, share: Floats, seed: int) -> None:
     ptr, ends, numbers = union.without_types()
-    visited = node_kernels.walk(ptr, ends, share, seed)
+    roots = _NO_ROOTS
+    for place, nodes in enumerate(union.node_sets):
+        if nodes.protected is not None:
+            own = nodes.remaining(nodes.protected).nonzero()[0]
+            roots = np.union1d(roots, own if numbers is None else numbers[place][own])
+    visited = node_kernels.walk(ptr, ends, roots, share, seed)
     union.keep_nodes([visited] if numbers is None else [visited[own] for own in numbers])
 
 
@@ -99,6 +105,18 @@ def feature_noise(union: Union, sigma: Floats, seed: int) -> None:
             nodes.edits.append(partial(features.add_noise, nodes, sigma, seed))
 
 
+def _spared_with_protected(nodes: Nodes, share: Floats, seed: int) -> Mask:
+    """`share` is of the nodes that are not protected."""
+    spared = nodes.remaining(nodes.protected).copy()
+    others = (~spared).nonzero()[0]
+    ptr = others.searchsorted(nodes.ptr)
+    # A graph without a protected node must keep one of the others.
+    unprotected = np.diff(ptr) == nodes.counts()
+    spared[others] = node_kernels.spared_at_random(ptr, share * ~unprotected, 0, seed)
+    spared[others] &= node_kernels.spared_at_random(ptr, share * unprotected, 1, -seed)
+    return spared
+
+
 def _thin(union: Union, share: Floats, seed: int, safe: dict[Edges, Mask]) -> None:
     for edges in union.edge_sets:
         source_seed = seed + _NEXT_SEED * union.node_sets.index(edges.source)
@@ -114,7 +132,9 @@ def _add(union: Union, share: Floats, seed: int) -> dict[Edges, Mask]:
     new: dict[Edges, Mask] = {}
 
     def merge(edges: Edges, added: Ints) -> None:
-        ptr, ends, rows, new[edges] = edge_kernels.merged(edges.ptr, edges.ends, added)
+        ptr, ends, rows, new[edges] = edge_kernels.merged(
+            edges.ptr, edges.ends, added, edges.sorted_by_target
+        )
         edges.replace(ptr, ends, rows)
 
     pending = list(union.edge_sets)
@@ -123,9 +143,12 @@ def _add(union: Union, share: Floats, seed: int) -> dict[Edges, Mask]:
         mirror, mirrored, twins = _find_mirror(edges, pending, share)
         source, target = edges.source, edges.target
         undirected = mirrored if mirror is edges else np.zeros_like(mirrored)
-        added = edge_kernels.free_pairs(
-            edges.ptr, edges.ends, source.ptr, target.ptr, source is target, undirected, share, seed
-        )
+        forbidden = union.supervised_between(source, target)
+        if edges.hops is not None or source.subgraphs is not None:
+            added = sampled_pairs.free_pairs(edges, undirected, forbidden, share, seed)
+        else:
+            graphs = edges.ptr, edges.ends, source.ptr, target.ptr, source is target, undirected
+            added = edge_kernels.free_pairs(*graphs, forbidden, share, seed)
         merge(mirror, edge_kernels.reflected(added, mirrored, twins, mirror is edges))
         if mirror is not edges:
             merge(edges, added)
@@ -138,6 +161,8 @@ def _find_mirror(edges: Edges, others: list[Edges], share: Floats) -> tuple[Edge
 
     An undirected graph is its own mirror. In a heterogeneous one it may be a reverse relation.
     """
+    if edges.hops is not None:  # Sampled edges lead towards the seeds.
+        return edges, np.zeros(len(share), bool), edges.ptr[:0]
     for other in others:
         if other.source is edges.target and other.target is edges.source:
             mirrored, twins = edge_kernels.twins(

@@ -1,6 +1,5 @@
 """A tree as a PyG transform."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -12,11 +11,12 @@ from augforest.policy.node import Node
 from augforest.policy.ops import Op, UserFunction
 from augforest.policy.paths import Group
 from augforest.policy.tree import TreePolicy
-from augforest_graph.ops import FEATURE_FAMILIES, OPS
-from augforest_graph.roles import check_roles
-from augforest_graph.stores import Draft
+from augforest_graph.ops import OPS
+from augforest_graph.roles import Changes, check_roles
+from augforest_graph.stores.draft import Draft
 
 _SEEDS = 2**52
+_CHANGES_BY_FAMILY = {"nodes": Changes.NODES, "edges": Changes.EDGES}
 
 
 class TreeTransform(TreePolicy[Op], BaseTransform):
@@ -27,7 +27,8 @@ class TreeTransform(TreePolicy[Op], BaseTransform):
 
     Args:
         root: The tree.
-        roles: `"node"`, `"edge"` or `"graph"` for attributes whose length leaves that open.
+        roles: What attributes belong to, such as `"node"`, `"edge"` or `"graph"`, where the data
+            leaves that open.
 
     >>> import torch
     >>> pair = Data(x=torch.ones(2, 1), edge_index=torch.tensor([[0, 1], [1, 0]]))
@@ -40,31 +41,28 @@ class TreeTransform(TreePolicy[Op], BaseTransform):
     def __init__(self, root: Node, *, roles: Mapping[str, str] | None = None) -> None:
         TreePolicy.__init__(self, root, OPS)
         self._roles = check_roles({} if roles is None else roles)
-        self._structural = any(
-            op.family not in FEATURE_FAMILIES and not isinstance(op.function, UserFunction)
-            for op in self._sampler.ops
+        built_in = [op for op in self.ops if not isinstance(op.function, UserFunction)]
+        self.changes = max(
+            (_CHANGES_BY_FAMILY.get(op.family, Changes.FEATURES) for op in built_in),
+            default=Changes.FEATURES,
         )
 
     @property
     def settings(self) -> dict[str, Any]:
         return {"roles": dict(self._roles)}
 
-    def with_roles(self, **roles: str) -> Self:
+    def with_roles(self, /, **roles: str) -> Self:
         """A copy of this policy that also knows these attributes' roles."""
-        policy = copy.copy(self)
-        policy._roles = self._roles | check_roles(roles)
+        policy = type(self)(self.root, roles=self._roles | roles)
+        policy.annotate(self.importances(), self.provenance)
+        policy.report = self.report
         return policy
 
     def __call__(self, data: Any) -> Any:
         return self.forward(data)  # It makes the shallow copy that the base class would.
 
     def forward(self, data: Any) -> Any:
-        return self.finish(open_draft(data, self.needed_roles))
-
-    @property
-    def needed_roles(self) -> dict[str, str] | None:
-        """`None` if no op moves any attribute."""
-        return self._roles if self._structural else None
+        return self.finish(open_draft(data, self._roles, self.changes))
 
     def finish(self, draft: Draft) -> Any:
         """Augment the graphs of a draft, and close it."""
@@ -78,13 +76,13 @@ class TreeTransform(TreePolicy[Op], BaseTransform):
         return draft.close()
 
 
-def open_draft(data: Any, roles: dict[str, str] | None) -> Draft:
+def open_draft(data: Any, roles: Mapping[str, str], changes: Changes) -> Draft:
     if not isinstance(data, Data | HeteroData):
         raise TypeError(
             f"expected a PyG Data, HeteroData or Batch, not {type(data).__name__}; "
             "collate a list with Batch.from_data_list"
         )
-    return Draft(data.__copy__(), roles)
+    return Draft(data.__copy__(), roles, changes)
 
 
 def apply_levels(draft: Draft, levels: list[list[Group[Op]]]) -> Any:

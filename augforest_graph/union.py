@@ -7,6 +7,7 @@ attributes are, and is `None` while nothing has moved.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -15,40 +16,95 @@ from augforest_graph.kernels import edges as edge_kernels
 from augforest_graph.kernels import nodes as node_kernels
 from augforest_graph.kernels.base import Ints, Mask
 
+_NO_PAIRS = np.empty((2, 0), np.int64)
+
 
 @dataclass(slots=True, eq=False)
 class Nodes:
-    """The nodes of one type. Each of `edits` changes the final `x` in place."""
+    """The nodes of one type. The arrays from `protected` on are by row.
+
+    Attributes:
+        total: The number of rows.
+        edits: Each changes the final `x` in place.
+        protected: The nodes that no op may remove.
+        hops: The hop at which a loader sampled each node.
+        subgraphs: After disjoint sampling, the subgraph that each node is in.
+        ids: After disjoint sampling, the node that each one is a copy of.
+    """
 
     ptr: Ints
+    total: int
     x: Tensor | None
     edits: list[Callable[[Tensor], object]]
     rows: Ints | None = None
+    protected: Mask | None = None
+    hops: Ints | None = None
+    subgraphs: Ints | None = None
+    ids: Ints | None = None
 
     def counts(self) -> Ints:
         return self.ptr[1:] - self.ptr[:-1]
 
+    def remaining(self, by_row: Any) -> Any:
+        """The entries of the nodes that are left."""
+        return by_row if self.rows is None else by_row.take(self.rows)
+
+    def numbers(self) -> Ints:
+        """The number that each row's node has now, or -1."""
+        numbers = np.full(self.total, -1)
+        numbers[self.remaining(np.arange(self.total))] = np.arange(self.ptr[-1])
+        return numbers
+
+    def protect(self, rows: Any) -> None:
+        if self.protected is None:
+            self.protected = np.zeros(self.total, bool)
+        self.protected[rows] = True
+
 
 @dataclass(slots=True, eq=False)
 class Edges:
-    """The edges of one type."""
+    """The edges of one type. `hops` has the hop at which a loader sampled each row's edge."""
 
     source: Nodes
     target: Nodes
     ptr: Ints
     ends: Ints
+    sorted_by_target: bool
     rows: Ints | None = None
+    hops: Ints | None = None
 
     def replace(self, ptr: Ints, ends: Ints, rows: Ints) -> None:
         self.ptr, self.ends = ptr, ends
         self.rows = rows if self.rows is None else self.rows.take(rows)
 
 
+class Pairs(NamedTuple):
+    """Pairs of nodes, as a (2, pairs) array of their rows."""
+
+    source: Nodes
+    target: Nodes
+    rows: Ints
+
+
 @dataclass(slots=True)
 class Union:
+    """`supervised` has the pairs that a model is to predict."""
+
     graphs: int
     node_sets: list[Nodes]
     edge_sets: list[Edges]
+    supervised: list[Pairs]
+
+    def supervised_between(self, source: Nodes, target: Nodes) -> Ints:
+        """The supervised pairs that are left, in either direction, sorted by source."""
+        parts = [p.rows for p in self.supervised if (p.source, p.target) == (source, target)]
+        parts += [p.rows[::-1] for p in self.supervised if (p.target, p.source) == (source, target)]
+        if not parts:
+            return _NO_PAIRS
+        rows = np.concatenate(parts, 1)
+        pairs = np.stack([source.numbers()[rows[0]], target.numbers()[rows[1]]])
+        pairs = pairs[:, (pairs >= 0).all(0)]
+        return pairs.take(pairs[0].argsort(), 1)
 
     def keep_nodes(self, masks: list[Mask]) -> None:
         """Remove the other nodes of each set, with their edges."""
@@ -72,4 +128,4 @@ class Union:
         parts = [
             (numbers[e.source][e.ends[0]], numbers[e.target][e.ends[1]]) for e in self.edge_sets
         ]
-        return ptr, np.concatenate([np.empty((2, 0), np.int64), *parts], 1), list(numbers.values())
+        return ptr, np.concatenate([_NO_PAIRS, *parts], 1), list(numbers.values())

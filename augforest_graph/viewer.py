@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 import rustworkx
 import torch
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Data, HeteroData
+
+from augforest_graph.stores.draft import read_structure
+from augforest_graph.stores.splitting import Split
 
 # The layout takes time in proportion to the square of the nodes.
 MAX_NODES = 3000
@@ -13,16 +16,15 @@ MAX_NODES = 3000
 
 def first(samples: Any, count: int) -> list[Data]:
     """The first graphs, with places and colours that follow their nodes through the ops."""
-    single = isinstance(samples, Data) and not isinstance(samples, Batch)
-    total = samples.num_graphs if isinstance(samples, Batch) else len(samples)
-    graphs = [samples] if single else [samples[row] for row in range(min(count, total))]
-    return [_laid_out(graph) for graph in graphs]
+    if isinstance(samples, Data | HeteroData):
+        samples = Split(samples, {}).graphs
+    return [_laid_out(samples[row]) for row in range(min(count, len(samples)))]
 
 
 def draw(axes: Any, graph: Any) -> None:
     """Added edges are red. A node is white if it is masked, and else coloured by its features."""
     places, before = graph.node_place.numpy(), graph.node_number.numpy()
-    edges = graph.edge_index.numpy().T
+    edges = _edges(graph)
     is_old = [(a, b) in graph.old_edges.pairs for a, b in before[edges].tolist()]
     for old, colour in ((True, "#8a8f98"), (False, "#d1495b")):
         ends = places[edges[np.equal(is_old, old)]]
@@ -40,7 +42,13 @@ class _Edges:
     """An object, which the ops take for the graph's and leave alone."""
 
     def __init__(self, graph: Data) -> None:
-        self.pairs = set(map(tuple, graph.edge_index.T.tolist()))
+        self.pairs = set(map(tuple, _edges(graph).tolist()))
+
+
+def _edges(graph: Data) -> np.ndarray:
+    """With a row for each edge, whether the graph has an `edge_index` or a matrix."""
+    edge_sets = read_structure(graph).union.edge_sets
+    return edge_sets[0].ends.T if edge_sets else np.empty((0, 2), np.int64)
 
 
 def _laid_out(graph: Any) -> Data:
@@ -48,8 +56,6 @@ def _laid_out(graph: Any) -> Data:
         raise ValueError(f"preview draws homogeneous graphs of 1 to {MAX_NODES:,} nodes; pick such")
     graph = graph.clone().cpu()
     count = graph.num_nodes = graph.num_nodes
-    if graph.edge_index is None:
-        graph.edge_index = torch.zeros(2, 0, dtype=torch.long)
     graph.old_edges = _Edges(graph)
     simple: rustworkx.PyGraph[int, None] = rustworkx.PyGraph(multigraph=False)
     simple.add_nodes_from(range(count))

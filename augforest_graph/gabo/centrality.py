@@ -10,6 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from augforest_graph.stores import matrices
+from augforest_graph.stores.arrays import is_dense, on_host
+from augforest_graph.stores.store import stores_of
+
 COLUMNS = 4
 # Betweenness takes time in proportion to nodes times edges.
 MAX_NODES = 10_000
@@ -44,14 +48,23 @@ def centralities(data: Any) -> Tensor:
 
     The columns are log(1 + degree), log(1 + nodes x PageRank), betweenness and closeness.
     """
-    edges = data.edge_index.cpu().numpy().T.astype(np.int64, copy=False)
-    starts = data.ptr.cpu().numpy() if "ptr" in data else np.array([0, data.num_nodes])
+    (store,), graphs, _ = stores_of(data)
+    starts, edges = store.node_ptr(graphs, data.num_nodes), _edges(store.values).T
     owners = starts.searchsorted(edges[:, 0], "right") - 1
     order = owners.argsort(kind="stable")
     local = (edges - starts[owners, None])[order]
     ends = np.bincount(owners, minlength=len(starts) - 1).cumsum().tolist()
     spans = zip(np.diff(starts).tolist(), [0, *ends], ends, strict=False)
     return torch.from_numpy(np.concatenate([_cached(n, local[a:b]) for n, a, b in spans]))
+
+
+def _edges(values: dict[str, Any]) -> NDArray[np.int64]:
+    if is_dense(values.get("edge_index")):
+        return on_host(values["edge_index"])
+    for name, value in values.items():
+        if matrices.is_adjacency(name, value):
+            return matrices.entries_of(value).places
+    return np.empty((2, 0), np.int64)
 
 
 def _compute(nodes: int, edges: NDArray[np.int64]) -> NDArray[np.float32]:

@@ -4,9 +4,11 @@ A kernel that changes edges returns their new `ptr` and `ends`, and for each edg
 from which it takes its attributes.
 """
 
+from typing import Any
+
 import numpy as np
 
-from augforest.jit.compiling import helper, kernel
+from augforest.jit.compiling import helper, inlined, kernel
 from augforest.jit.draws import round_at_random, scrambled, uniform
 from augforest_graph.kernels.base import Floats, Ints, Mask
 
@@ -14,8 +16,10 @@ _EMPTY = -1
 
 
 @kernel("i8[:, ::1], i8[::1], i8[::1]")
-def offsets(ends: Ints, source_ptr: Ints, target_ptr: Ints) -> tuple[Ints, bool]:
-    """The edges' `ptr`, and whether each joins two nodes of one graph, in the graphs' order."""
+def offsets(ends: Ints, source_ptr: Ints, target_ptr: Ints) -> tuple[Ints, bool, bool]:
+    """The edges' `ptr`; whether each joins two nodes of one graph, in the graphs' order; and
+    whether they are sorted by target.
+    """
     ptr = np.zeros_like(source_ptr)
     edge = 0
     for graph in range(len(ptr) - 1):
@@ -26,7 +30,10 @@ def offsets(ends: Ints, source_ptr: Ints, target_ptr: Ints) -> tuple[Ints, bool]
         ):
             edge += 1
         ptr[graph + 1] = edge
-    return ptr, edge == ends.shape[1]
+    rising = 1
+    while rising < edge and ends[1, rising - 1] <= ends[1, rising]:
+        rising += 1
+    return ptr, edge == ends.shape[1], rising >= edge
 
 
 @kernel("i8[::1], i8[:, ::1], i8[::1], i8[::1]")
@@ -95,8 +102,20 @@ def _slot(table: Ints, pair: int) -> int:
 
 
 @helper
-def _pair(source: int, target: int) -> int:
+def pair_key(source: Any, target: Any) -> Any:
+    """One number for a pair of nodes, or for each pair of two arrays. Keys sort as pairs do."""
     return source << 31 | target
+
+
+@inlined
+def _occupy(table: Ints, source: int, target: int, one_type: bool, once: bool) -> bool:
+    """Put the pair in the table, and say whether it could have been drawn until now."""
+    if (once and source > target) or (one_type and source == target):
+        return False
+    slot = _slot(table, pair_key(source, target))
+    was_free = table[slot] == _EMPTY
+    table[slot] = pair_key(source, target)
+    return was_free
 
 
 @kernel("i8[::1], i8[:, ::1], i8[::1], i8[:, ::1], f8[::1]")
@@ -113,17 +132,17 @@ def twins(
         table = _table(count)
         owners = np.empty_like(table)
         for edge in range(other_ptr[graph], other_ptr[graph + 1]):
-            pair = _pair(other_ends[1, edge], other_ends[0, edge])
+            pair = pair_key(other_ends[1, edge], other_ends[0, edge])
             slot = _slot(table, pair)
             table[slot], owners[slot] = pair, edge
         for edge in range(ptr[graph], ptr[graph + 1]):
-            slot = _slot(table, _pair(ends[0, edge], ends[1, edge]))
+            slot = _slot(table, pair_key(ends[0, edge], ends[1, edge]))
             mirrored[graph] &= table[slot] != _EMPTY
             positions[edge] = owners[slot]
     return mirrored, positions
 
 
-@kernel("i8[::1], i8[:, ::1], i8[::1], i8[::1], b1, b1[::1], f8[::1], i8")
+@kernel("i8[::1], i8[:, ::1], i8[::1], i8[::1], b1, b1[::1], i8[:, ::1], f8[::1], i8")
 def free_pairs(
     ptr: Ints,
     ends: Ints,
@@ -131,30 +150,34 @@ def free_pairs(
     target_ptr: Ints,
     one_type: bool,
     undirected: Mask,
+    forbidden: Ints,
     share: Floats,
     seed: int,
 ) -> Ints:
     """Rows of (source, target, donor edge, graph) for `share` more edges, or as many as fit.
 
-    No loop or duplicate is drawn. An undirected graph's edge counts once, and is drawn once.
+    No loop or duplicate is drawn, nor any of the `forbidden` pairs, which are sorted by source.
+    An undirected graph's edge counts once, and is drawn once.
     """
     added = np.empty((ptr[-1], 4), np.int64)
-    count = 0
+    count = last = 0
     for graph in range(len(share)):
+        first = last
+        while last < forbidden.shape[1] and forbidden[0, last] < source_ptr[graph + 1]:
+            last += 1
         edges = ptr[graph + 1] - ptr[graph]
         if share[graph] == 0 or edges == 0:
             continue
         once = one_type and undirected[graph]
-        table, present = _table(edges), 0
+        table, present, blocked = _table(edges + last - first), 0, 0
         for edge in range(ptr[graph], ptr[graph + 1]):
-            source, target = ends[0, edge], ends[1, edge]
-            if not ((once and source > target) or (one_type and source == target)):
-                slot = _slot(table, _pair(source, target))
-                present += table[slot] == _EMPTY
-                table[slot] = _pair(source, target)
+            present += _occupy(table, ends[0, edge], ends[1, edge], one_type, once)
+        for pair in range(first, last):
+            if target_ptr[graph] <= forbidden[1, pair] < target_ptr[graph + 1]:
+                blocked += _occupy(table, forbidden[0, pair], forbidden[1, pair], one_type, once)
         sources = source_ptr[graph + 1] - source_ptr[graph]
         targets = target_ptr[graph + 1] - target_ptr[graph]
-        free = sources * (targets - one_type) // (1 + once) - present
+        free = sources * (targets - one_type) // (1 + once) - present - blocked
         seed += 1
         stop = count + min(round_at_random(share[graph] * present, seed), free, present)
         while count < stop:
@@ -163,9 +186,7 @@ def free_pairs(
             target = target_ptr[graph] + int(uniform(seed - 1) * targets)
             if once and source > target:
                 source, target = target, source
-            slot = _slot(table, _pair(source, target))
-            if table[slot] == _EMPTY and not (one_type and source == target):
-                table[slot] = _pair(source, target)
+            if _occupy(table, source, target, one_type, once):
                 added[count, 0], added[count, 1] = source, target
                 added[count, 2], added[count, 3] = ptr[graph] + int(uniform(seed) * edges), graph
                 count += 1
@@ -189,13 +210,14 @@ def reflected(added: Ints, mirrored: Mask, positions: Ints, with_originals: bool
     return rows[:count]
 
 
-@kernel("i8[::1], i8[:, ::1], i8[:, ::1]")
-def merged(ptr: Ints, ends: Ints, added: Ints) -> tuple[Ints, Ints, Ints, Mask]:
+@kernel("i8[::1], i8[:, ::1], i8[:, ::1], b1")
+def merged(ptr: Ints, ends: Ints, added: Ints, by_target: bool) -> tuple[Ints, Ints, Ints, Mask]:
     """Also marks the new edges. Each graph's edges stay together, and sorted ones stay sorted."""
+    major, minor = int(by_target), 1 - by_target
     pairs = np.empty(len(added), np.int64)
     new_ptr = np.zeros_like(ptr)
     for row in range(len(added)):
-        pairs[row] = _pair(added[row, 0], added[row, 1])
+        pairs[row] = pair_key(added[row, major], added[row, minor])
         new_ptr[added[row, 3] + 1] += 1
     order = pairs.argsort()
     total = ptr[-1] + len(added)
@@ -208,7 +230,8 @@ def merged(ptr: Ints, ends: Ints, added: Ints) -> tuple[Ints, Ints, Ints, Mask]:
     for place in range(total):
         waiting = place - old
         if old == ptr[-1] or (
-            waiting < len(added) and pairs[order[waiting]] < _pair(ends[0, old], ends[1, old])
+            waiting < len(added)
+            and pairs[order[waiting]] < pair_key(ends[major, old], ends[minor, old])
         ):
             row = order[waiting]
             joined[0, place], joined[1, place] = added[row, 0], added[row, 1]

@@ -24,13 +24,14 @@ def spared_at_random(ptr: Ints, share: Floats, least: int, seed: int) -> Mask:
     return spared
 
 
-@kernel("i8[::1], i8[:, ::1], f8[::1], i8")
-def walk(ptr: Ints, ends: Ints, share: Floats, seed: int) -> Mask:
+@kernel("i8[::1], i8[:, ::1], i8[::1], f8[::1], i8")
+def walk(ptr: Ints, ends: Ints, roots: Ints, share: Floats, seed: int) -> Mask:
     """The nodes that a random walk visits before only `share` of each graph is left.
 
     As in GraphCL, each step crosses a random edge out of any visited node, in either direction. A
     walk that had to retrace its steps would take quadratic time on a chain, such as a protein.
-    When a component is used up, the walk jumps to a random node.
+    When a component is used up, the walk jumps to a random node. It starts from all the `roots`,
+    which are sorted, and `share` is of the other nodes.
     """
     first = np.zeros(ptr[-1] + 2, np.int64)
     for node in ends.ravel():
@@ -46,17 +47,24 @@ def walk(ptr: Ints, ends: Ints, share: Floats, seed: int) -> Mask:
     visited = np.ones(ptr[-1], np.bool_)
     frontier = np.empty(ends.size, np.int64)
     unjumped = np.arange(ptr[-1])
+    last_root = 0
     for graph in range(len(share)):
-        start, stop = ptr[graph], ptr[graph + 1]
+        start, stop, root = ptr[graph], ptr[graph + 1], last_root
+        while last_root < len(roots) and roots[last_root] < stop:
+            last_root += 1
         seed += 1
-        wanted = max(stop - start - round_at_random(share[graph] * (stop - start), seed), 1)
+        others = stop - start - (last_root - root)
+        wanted = max(stop - start - round_at_random(share[graph] * others, seed), 1)
         if wanted >= stop - start:
             continue
         visited[start:stop] = False
         waiting = 0
         while wanted:
             seed += 1
-            if waiting:
+            if root < last_root:
+                node = roots[root]
+                root += 1
+            elif waiting:
                 place = int(uniform(seed) * waiting)
                 waiting -= 1
                 node, frontier[place] = frontier[place], frontier[waiting]

@@ -7,6 +7,7 @@ from augforest import Node, sequence
 from augforest_graph.ops import OPS
 
 BUILT_IN = sorted(OPS)
+STRUCTURAL = ["drop_nodes", "subgraph", "drop_edges", "add_edges", "permute_edges"]
 
 
 def labelled(edge_index, count, with_x=True):
@@ -63,6 +64,15 @@ def library(authors=8, papers=12):
     data["paper", "by", "author"].edge_index = writes.flip(0)
     data["paper", "cites", "paper"].edge_index = (torch.rand(papers, papers) < 0.2).nonzero().T
     return data
+
+
+def random_graph(count=30, density=0.12, undirected=True, **attributes):
+    """`node_id` and `edge_attr` say which node or edge a row belongs to."""
+    adjacency = (torch.rand(count, count) < density).fill_diagonal_(False)
+    adjacency = adjacency.triu() | adjacency.triu().T if undirected else adjacency
+    index = adjacency.nonzero().T.contiguous()
+    names = {"node_id": torch.arange(count), "edge_attr": index.sum(0).float()}
+    return Data(torch.rand(count, 3) + 1, index, **(names | attributes))
 
 
 def pairs(edge_index):

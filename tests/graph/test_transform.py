@@ -178,7 +178,11 @@ def test_an_open_role_is_asked_for_on_every_path(p, tmp_path):
         (Data(x=torch.ones(2, 1), edge_index=torch.zeros(3, 2).long()), {}, "transpose"),
         (Data(x=torch.ones(2, 1), num_nodes=3), {}, "2 rows but num_nodes is 3"),
         (Data(x=torch.eye(3).to_sparse()), {}, "dense tensor"),
-        (Data(pos=torch.rand(4, 3), face=torch.tensor([[0], [1], [2]])), {}, "'face'.*by number"),
+        (
+            Data(pos=torch.rand(4, 3), face=torch.tensor([[0], [1], [4]])),
+            {},
+            "'face' is named like",
+        ),
         (
             Data(x=torch.ones(3, 1), y=torch.ones(3)),
             {},
