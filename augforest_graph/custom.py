@@ -34,7 +34,7 @@ def register_op(
 class _GraphFunction(UserFunction):
     def __call__(self, draft: Draft, /, *arguments: Any) -> None:
         chosen, *magnitudes = arguments
-        split = Split(draft.close(), draft.roles)
+        split = Split(draft.close(), draft.roles, draft.settled)
         graphs = split.graphs
         for row, *size in zip(chosen if len(graphs) > 1 else [0], *magnitudes, strict=False):
             result = self.function(graphs[row].clone(), *map(float, size))

@@ -108,7 +108,9 @@ class Graphs:
             ) from error
 
     def separate(self, batch: Any) -> list[Any]:
-        return batch.to_data_list()
+        from augforest_graph.stores.splitting import Split
+
+        return Split(batch, self._roles).graphs
 
     def model_input(self, batch: Any, post_transform: Callable[[Any], Any] | None) -> Any:
         return batch if post_transform is None else post_transform(batch)

@@ -41,7 +41,7 @@ class Changes(IntEnum):
     NODES = 2
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Evidence:
     """What holds for an attribute in each of some graphs.
 
@@ -104,25 +104,34 @@ def is_index(name: str) -> bool:
     return "index" in name or name in ("face", "root_n_id")
 
 
+@lru_cache(1024)
 def is_split(name: str) -> bool:
     """As in `train_idx`."""
     rest = words(name) - SPLIT_WORDS
     return rest != words(name) and bool(rest) and rest <= _INDEX_WORDS | {"node", "nodes", "ids"}
 
 
+@lru_cache(1024)
 def may_be_index(name: str) -> bool:
-    """Whether the name suggests node numbers, as `center_idx` does. QM9's `idx` is the graph's."""
+    """Whether the name suggests node numbers, as `center_idx` does."""
     last = name.lower().rpartition("_")[2]
     suggests = last in _NODE_WORDS or not words(name).isdisjoint(_INDEX_WORDS)
-    return suggests and name != "idx" and words(name).isdisjoint(_NOT_NODE_WORDS)
+    return suggests and not numbers_something_else(name)
 
 
-def named_after(name: str, roles: tuple[str, ...]) -> list[str]:
+@lru_cache(1024)
+def numbers_something_else(name: str) -> bool:
+    """As in `graph_index`, or QM9's `idx`."""
+    return name in _INDEX_WORDS or not words(name).isdisjoint(_NOT_NODE_WORDS)
+
+
+@lru_cache(1024)
+def named_after(name: str, roles: tuple[str, ...]) -> tuple[str, ...]:
     """The roles whose names say most of this one: `edge_label_index` for `edge_label_time`."""
     stems = {role: words(role) - _INDEX_WORDS - {"x", "features"} for role in roles}
     stems = {role: stem for role, stem in stems.items() if stem and stem <= words(name)}
     most = max(map(len, stems.values()), default=0)
-    return [role for role, stem in stems.items() if len(stem) == most]
+    return tuple(role for role, stem in stems.items() if len(stem) == most)
 
 
 def roles_by_length(name: str, seen: Evidence, typed: bool, node_task: bool) -> list[str]:
@@ -138,7 +147,7 @@ def roles_by_length(name: str, seen: Evidence, typed: bool, node_task: bool) -> 
     if seen.square and (varies or (seen.symmetric and seen.longest > _MOST_CHANCE_ROWS)):
         return ["node_pair"]
     if named := named_after(name, seen.fits):
-        return named
+        return list(named)
     if name == "y" and node_task and "node" in seen.fits:
         return ["node"]
     fits = [role for role in seen.fits if role in ("node", "edge")] or list(seen.fits)
@@ -148,7 +157,7 @@ def roles_by_length(name: str, seen: Evidence, typed: bool, node_task: bool) -> 
         return fits[-1:]
     if seen.square and seen.longest > 1:
         fits.append("node_pair")
-    if not (varies or typed) and _could_be_chance(name, seen):
+    if not (varies or typed or (name == "y" and node_task)) and _could_be_chance(name, seen):
         fits.append("graph")
     return fits
 

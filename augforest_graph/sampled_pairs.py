@@ -6,7 +6,7 @@ from augforest_graph.kernels.base import Floats, Ints, Mask
 from augforest_graph.kernels.edges import pair_key
 from augforest_graph.union import Edges, Nodes
 
-# A target that has all its possible neighbours is given up after so many draws.
+# In a batch with hardly a free pair, a new edge is given up after so many draws.
 _DRAWS = 16
 
 
@@ -40,7 +40,8 @@ def free_pairs(edges: Edges, undirected: Mask, forbidden: Ints, share: Floats, s
         free &= ~np.isin(pair_key(source_ids[sources], target_ids[targets]), supervised)
         free &= ~((source_ids[sources] == target_ids[targets]) & one_type)
         added.append(np.stack([sources, targets, donors, graphs[donors]], 1)[free])
-        present, donors = np.concatenate([present, keys[free]]), donors[~free]
+        present, again = np.concatenate([present, keys[free]]), graphs[donors[~free]]
+        donors = generator.integers(edges.ptr[again], edges.ptr[again + 1])
     return np.concatenate(added)
 
 

@@ -56,8 +56,8 @@ def _observed(graph: Any) -> Iterator[tuple[str, _Attribute]]:
         names = [name for name in draft.unread(store) if name != "x"] if store.sets else []
         attributes, indices = draft.attributes(store), {}
         for name in names:
-            numbered = roles.is_index(name) or roles.is_split(name) or roles.may_be_index(name)
-            if numbered and (index := attributes.as_index(name)):
+            lines = attributes.counted.get(name, ["edge"])
+            if (_is_numbered(name) or "edge" not in lines) and (index := attributes.as_index(name)):
                 indices[name] = index
         tuples = {name: index for name, index in indices.items() if len(index.rows) > 1}
         store.sets |= tuples | {name: own for name, own in indices.items() if roles.is_split(name)}
@@ -65,14 +65,18 @@ def _observed(graph: Any) -> Iterator[tuple[str, _Attribute]]:
             value = store.values[name]
             if name in store.sets or name in attributes.counted or attributes.is_bookkeeping(name):
                 continue
-            has_rows = isinstance(value, list | tuple) or getattr(value, "ndim", 0)
-            if not (has_rows or is_sparse(value) or roles.may_be_index(name)):
+            has_rows = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+            if not (has_rows or is_sparse(value) or _is_numbered(name)):
                 continue
             seen = replace(attributes.evidence(name), node_numbers=name in indices)
             highest = int(indices[name].rows.max(initial=-1)) if name in indices else -1
             count = store.sets["node"].total if "node" in store.sets else 0
             typed, edges = store.key is not None, attributes.may_name_edges(name)
             yield store.qualified(name), _Attribute(name, typed, edges, seen, highest, count)
+
+
+def _is_numbered(name: str) -> bool:
+    return roles.is_index(name) or roles.is_split(name) or roles.may_be_index(name)
 
 
 def _role(attribute: _Attribute) -> str | None:
@@ -84,6 +88,8 @@ def _role(attribute: _Attribute) -> str | None:
         return None  # Each node or edge may name another.
     if seen.node_numbers and "graph" in possible:
         # Classes, say, would not reach higher in larger graphs than the smallest graph allows.
-        certain = roles.is_index(name) or attribute.highest >= attribute.fewest
-        return "node_index" if certain else None
+        if attribute.highest >= attribute.fewest and not roles.numbers_something_else(name):
+            return "node_index"
+        # With this role an index keeps both its value and its nodes, which is right either way.
+        return "graph" if roles.is_index(name) else None
     return possible[0] if len(possible) == 1 and roles.is_role(possible[0]) else None

@@ -14,6 +14,7 @@ from augforest.policy.tree import TreePolicy
 from augforest_graph.ops import OPS
 from augforest_graph.roles import Changes, check_roles
 from augforest_graph.stores.draft import Draft
+from augforest_graph.stores.store import shallow_copy
 
 _SEEDS = 2**52
 _CHANGES_BY_FAMILY = {"nodes": Changes.NODES, "edges": Changes.EDGES}
@@ -82,7 +83,7 @@ def open_draft(data: Any, roles: Mapping[str, str], changes: Changes) -> Draft:
             f"expected a PyG Data, HeteroData or Batch, not {type(data).__name__}; "
             "collate a list with Batch.from_data_list"
         )
-    return Draft(data.__copy__(), roles, changes)
+    return Draft(shallow_copy(data), roles, changes)
 
 
 def apply_levels(draft: Draft, levels: list[list[Group[Op]]]) -> Any:

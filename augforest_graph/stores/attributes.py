@@ -1,12 +1,14 @@
 """Giving each attribute of a store its role, or refusing one whose role is open."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from augforest_graph import roles
 from augforest_graph.roles import Changes, Evidence
 from augforest_graph.stores import increments, loaders
-from augforest_graph.stores.arrays import whole_numbers
+from augforest_graph.stores.arrays import is_dense, whole_numbers
 from augforest_graph.stores.evidence import evidence_of
 from augforest_graph.stores.indices import Index, is_labelled, read_index
 from augforest_graph.stores.matrices import is_sparse
@@ -15,6 +17,8 @@ from augforest_graph.union import Edges, Nodes, Pairs, Union
 
 # An index with more lines than a tetrahedron has corners is a table of some other kind.
 _MOST_LINES = 4
+# A loader has cut these, whatever the roles say.
+_SAMPLED_ROLES = {"y": "node", "n_id": "node", "e_id": "edge"}
 _BUILD_IT_AFTER = "and cannot follow a change of structure; build it after the policy"
 
 
@@ -24,12 +28,14 @@ class Attributes:
 
     Attributes:
         given: The roles that the user or a fit gave.
+        settled: The roles found earlier in this call. Ops may since have made lengths equal.
         counted: What a subclass's `__inc__` counts, for each attribute that it shifts.
     """
 
     store: Store
     union: Union
     given: Mapping[str, str]
+    settled: dict[str, str]
     changes: Changes
     sampled: bool
     counted: Mapping[str, list[str | None]]
@@ -57,7 +63,7 @@ class Attributes:
         sets = self.store.sets
         node_sets: list[Nodes | None] = [sets.get("node")]
         if name in self.counted:
-            node_sets = [role and sets.get(role) for role in self.counted[name]]  # type: ignore[misc]
+            node_sets = [sets.get(role or "") for role in self.counted[name]]
         elif isinstance(self.store.key, tuple):
             node_sets = [sets["edge"].source, sets["edge"].target]
         return read_index(self.store, name, node_sets)
@@ -66,14 +72,12 @@ class Attributes:
         numbered = roles.is_split(name) or roles.words(name) & {"index", "idx", "indices"}
         return bool(numbered) and ("edge" in name or isinstance(self.store.key, tuple))
 
-    def _given(self, name: str) -> str:
-        role = self.given.get(self.store.qualified(name)) or self.given.get(name, "")
-        # Types share names, so a role may be meant for a store of the other kind.
-        elsewhere = role in ("node", "edge") and role not in self.store.sets
-        return "" if elsewhere and self.store.key is not None else role
-
     def _take_as_index(self, name: str) -> bool:
-        store, given, lines = self.store, self._given(name), self.counted.get(name)
+        store, given, lines = (
+            self.store,
+            self.store.given_role(name, self.given),
+            self.counted.get(name),
+        )
         if lines and "edge" in lines:
             raise ValueError(f"{name!r} refers to edges by number, {_BUILD_IT_AFTER}")
         own_class = increments.has_own_increments(store.data)
@@ -98,9 +102,11 @@ class Attributes:
         if self._is_left_from_whole_graph(name, given) or not self._is_index(index, given, certain):
             return False
         store.sets[name] = index
+        self.settled[store.qualified(name)] = "node_index"
         supervision = index.is_supervision(store)
         if supervision:
-            self.union.supervised.append(Pairs(*index.node_sets, index.rows))  # type: ignore[call-arg]
+            (_, source), (_, target) = index.lines()
+            self.union.supervised.append(Pairs(source, target, index.rows))
         if given == "graph" and self._may_be_other_numbers(index):
             index.protect_numbers()
         elif roles.is_split(name) or (len(index.rows) > 1 and name not in roles.SEED_INDICES):
@@ -123,6 +129,8 @@ class Attributes:
         """For an attribute whose values could be node numbers."""
         name = index.name
         if given == "node_index" or name in roles.SEED_INDICES or index.is_supervision(self.store):
+            return True
+        if self.settled.get(self.store.qualified(name)) == "node_index":
             return True
         if name in self.counted and not roles.is_index(name):
             given = ""  # Only a subclass's own `__inc__` would shift it.
@@ -147,6 +155,9 @@ class Attributes:
             )
         if len(index.rows) == 1 and self.may_name_edges(name):
             self._check_other_numbers(name, given, certain)
+        doubtful = len(index.rows) == 1 and roles.numbers_something_else(name)
+        if doubtful and not given and self.changes is Changes.NODES:
+            raise _open_role(self.store, name, ["node_index", "graph"])
         return True
 
     def _check_other_numbers(self, name: str, given: str, certain: bool) -> None:
@@ -173,7 +184,7 @@ class Attributes:
         if store.key is not None and (roles.is_index(name) or "batch" in name):
             return
         steps = increments.increments(store, name)
-        sets = [*self.union.node_sets, *self.union.edge_sets]
+        sets: list[Nodes | Edges] = [*self.union.node_sets, *self.union.edge_sets]
         sizes = [(own.ptr[1:] - own.ptr[:-1])[: len(steps), None] for own in sets]
         if steps.any() and "batch" not in name and any((steps == n).all(0).any() for n in sizes):
             raise ValueError(
@@ -184,28 +195,42 @@ class Attributes:
 
     def _possible(self, name: str, seen: Evidence) -> list[str]:
         store = self.store
-        node_task = self.sampled or any(
-            roles.is_split(other)
-            or (other.endswith(("_mask", "_index")) and is_labelled(other))
-            or other == "node_norm"  # from GraphSAINT
-            for other in store.values
-        )
-        typed = store.key is not None or self.sampled
+        node_task = name == "y" and any(self._shows_node_task(other) for other in store.values)
+        if seen.square and self._is_from_loader():  # A loader cuts no columns.
+            seen = replace(seen, square=False)
+        typed = store.key is not None or self._is_from_loader()
         return roles.roles_by_length(name, seen, typed, node_task)
 
+    def _shows_node_task(self, name: str) -> bool:
+        if isinstance(index := self.store.sets.get(name), Index):
+            return roles.is_split(name) or index.is_supervision(self.store)
+        return roles.is_split(name) or (name.endswith(("_mask", "_index")) and is_labelled(name))
+
+    def _is_from_loader(self) -> bool:
+        """ShaDow leaves `root_n_id`, and GraphSAINT may leave its two norms."""
+        names = self.store.values.keys()
+        return self.sampled or "root_n_id" in names or names >= {"node_norm", "edge_norm"}
+
     def _role_by_length(self, name: str) -> str:
-        store, seen, given = self.store, self.evidence(name), self._given(name)
+        store, seen, given = (
+            self.store,
+            self.evidence(name),
+            self.store.given_role(name, self.given),
+        )
+        key = store.qualified(name)
+        if not (seen.fits or given):
+            self.settled[key] = "graph"
+            return "graph"
         named = roles.named_after(name, seen.fits)
         leader = store.sets[named[0]] if len(named) == 1 else None
         if isinstance(leader, Index) and leader.is_supervision(store):
             return leader.name  # Labels go with their pairs, whatever the roles say.
-        if name == "y" and self.sampled and "node" in seen.fits and given in ("", "graph"):
-            return "node"
+        if self.sampled and (usual := _SAMPLED_ROLES.get(name)) in seen.fits:
+            return usual
+        if given == "graph" and seen.square and is_sparse(store.values[name]):
+            return "node_pair"  # As it is, it would relate other nodes.
         if given:
-            fits = (
-                "node" in seen.fits and seen.square if given == "node_pair" else given in seen.fits
-            )
-            if given != "graph" and not fits:
+            if not _has_rows_for(given, seen):
                 what = (
                     given.replace("_pair", " pair") if given in roles.ROLES else f"entry of {given}"
                 )
@@ -213,14 +238,28 @@ class Attributes:
                     f"roles says that {name!r} has a row for each {what}, but it has not"
                 )
             return given
+        if (earlier := self.settled.get(key, "")) and _has_rows_for(earlier, seen):
+            return earlier
         possible = self._possible(name, seen)
-        moving = [role for role in possible if self._may_move(role, seen)]
-        if len(possible) == 1 or not moving:
+        if len(possible) == 1:
+            self.settled[key] = possible[0]
             return possible[0]
+        return self._role_among(name, possible, seen)
+
+    def _role_among(self, name: str, possible: list[str], seen: Evidence) -> str:
+        """A role that gives the right result whichever of them is true, if there is one."""
+        store = self.store
+        if not (moving := [role for role in possible if self._may_move(role, seen)]):
+            return "graph"
         indices = [own for role in moving if isinstance(own := store.sets.get(role), Index)]
         if "graph" in possible and len(indices) == len(moving):
-            for index in indices:  # They are short, and with no entry removed either role is right.
+            for index in indices:  # With no entry removed either role is right.
                 index.protect()
+            return "graph"
+        if self._is_from_loader() and set(possible) == {"node", "edge"}:
+            # One of an epoch's batches may have as many nodes as edges. It keeps them all.
+            store.sets["node"].protect(slice(None))
+            self.union.edge_sets.clear()
             return "graph"
         raise _open_role(store, name, possible)
 
@@ -237,11 +276,12 @@ class Attributes:
         value = store.values[name]
         if role == "node_pair" and self.changes is not Changes.NODES:
             return
-        if is_sparse(value):
+        sparse_rows = is_sparse(value) and value.dim() == 2 and role in ("node", "node_pair")
+        if not (sparse_rows or is_dense(value) or isinstance(value, np.ndarray | list | tuple)):
             if isinstance(store.sets.get(role), Edges) or self.changes is Changes.NODES:
                 raise ValueError(
-                    f"{name!r} is sparse, {_BUILD_IT_AFTER}, or put 'adj' in its name if it "
-                    "holds edges"
+                    f"{name!r} is not a dense tensor, an array or a list, {_BUILD_IT_AFTER}, or "
+                    "convert it. A sparse tensor holds edges if it has 'adj' in its name"
                 )
         elif role != "node_pair":
             store.members.append((role, name, store.cat_dim(name)))
@@ -254,7 +294,7 @@ class Attributes:
             store.members += [("node", name, 0), ("node", name, 1)]
 
     def _check_mapping(self, name: str, mapping: Mapping[str, object]) -> None:
-        if self._given(name) == "graph":
+        if self.store.given_role(name, self.given) == "graph":
             return
         for key, value in mapping.items():
             inner = f"{name}_{key}"
@@ -268,6 +308,10 @@ class Attributes:
                     "make it an attribute, or leave it as it is with "
                     f"{_cure(self.store, name, 'graph')}"
                 )
+
+
+def _has_rows_for(role: str, seen: Evidence) -> bool:
+    return seen.square if role == "node_pair" else role == "graph" or role in seen.fits
 
 
 def _cure(store: Store, name: str, role: str) -> str:

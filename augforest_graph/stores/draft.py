@@ -8,24 +8,28 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data, HeteroData
 
-from augforest_graph.roles import Changes
+from augforest_graph.roles import USUAL_ROLES, Changes
 from augforest_graph.stores import increments, loaders, matrices
 from augforest_graph.stores.arrays import as_kind_of, like, owners_of
 from augforest_graph.stores.attributes import Attributes
 from augforest_graph.stores.edges import EdgeList, EdgeMatrix
 from augforest_graph.stores.indices import Index, is_labelled
-from augforest_graph.stores.store import Store, own_records, stores_of
+from augforest_graph.stores.store import Store, own_records, shallow_copy, stores_of
 from augforest_graph.union import Edges, Nodes, Union
 
 COUNTS = frozenset({"num_nodes", "num_edges", "ptr"})
-_PLAIN = COUNTS | {"x", "edge_index", "edge_attr", "y", "batch"}
+_STRUCTURE = COUNTS | {"edge_index"}
+_PLAIN = _STRUCTURE | {"y", *USUAL_ROLES}
+_DENSE = torch.strided
+_USUAL_CAT_DIMS = (Data.__cat_dim__, HeteroData.__cat_dim__)
 _NOTHING_COUNTED: dict[str, list[str | None]] = {}
 
 
 class Draft:
     """A shallow copy of a `Data`, `HeteroData` or `Batch` whose union is being edited.
 
-    Only as much is read, and so can be refused, as `changes` calls for.
+    Only as much is read, and so can be refused, as `changes` calls for. `settled` has the
+    roles that were found so far, which still hold after a user's op.
     """
 
     __slots__ = (
@@ -36,12 +40,19 @@ class Draft:
         "data",
         "roles",
         "sampled",
+        "settled",
         "stores",
         "union",
     )
 
-    def __init__(self, data: Any, roles: Mapping[str, str], changes: Changes) -> None:
-        self.roles, self._changes = roles, changes
+    def __init__(
+        self,
+        data: Any,
+        roles: Mapping[str, str],
+        changes: Changes,
+        settled: dict[str, str] | None = None,
+    ) -> None:
+        self.roles, self._changes, self.settled = roles, changes, settled or {}
         self.open(data)
 
     def open(self, data: Any) -> None:
@@ -91,14 +102,16 @@ class Draft:
             if not (source and target):
                 continue
             index = values.get("edge_index")
-            is_matrix = matrices.is_sparse(index)
+            is_matrix = index is not None and matrices.is_sparse(index)
             if index is not None and not is_matrix and "edge" not in store.sets:
                 self._add_edges(store, "edge", EdgeList(store, "edge_index", source, target))
-            if is_matrix or not values.keys() <= _PLAIN:
+            if is_matrix or not _PLAIN.issuperset(values):
                 self._read_matrices(store, source, target)
 
     def attributes(self, store: Store) -> Attributes:
-        return Attributes(store, self.union, self.roles, self._changes, self.sampled, self._counted)
+        return Attributes(
+            store, self.union, self.roles, self.settled, self._changes, self.sampled, self._counted
+        )
 
     def unread(self, store: Store) -> list[str]:
         """The names of the attributes that are not the store's edges or its counts."""
@@ -122,8 +135,9 @@ class Draft:
                     if role == "node" and self._changes:
                         self._write_node_count(store, own)
                 elif role == "edge" and "num_edges" in store.values:
-                    counts = np.diff(own.ptr) if store.slices else own.ptr[-1:]
-                    store.values["num_edges"] = as_kind_of(store.values["num_edges"], counts)
+                    old = store.values["num_edges"]
+                    counts = np.diff(own.ptr) if getattr(old, "ndim", 0) else own.ptr[-1:]
+                    store.values["num_edges"] = as_kind_of(old, counts)
         for store, adjacency in self.adjacencies:
             if adjacency.edges.rows is not None:
                 adjacency.write(store)
@@ -201,30 +215,25 @@ class Draft:
     def _sort_attributes(self, store: Store) -> None:
         if self.sampled:
             loaders.read_sampling(store, self.union.graphs)
-        nodes, edges, others = store.sets.get("node"), store.sets.get("edge"), []
+        sets, members, others = store.sets, store.members, []
+        by_rows = type(self.data).__cat_dim__ in _USUAL_CAT_DIMS
         # The attributes that most graphs have need no inquiry.
         for name, value in store.values.items():
-            given = self.roles.get(name)
-            if name == "x" and nodes and given in (None, "node"):
-                store.members.append(("node", name, 0))
-            elif name in COUNTS or (name == "edge_index" and edges):
+            if name in _STRUCTURE or type(value) is str:
                 continue
+            given = store.given_role(name, self.roles) if self.roles else ""
+            usual = by_rows and not given and type(value) is Tensor and value.layout is _DENSE
+            length = shape[0] if usual and (shape := value.shape) else None
+            if (role := USUAL_ROLES.get(name, "")) in sets and length == sets[role].ptr.item(-1):
+                members.append((role, name, 0))
             elif name == "y" and store.key is None and not self.sampled:
-                if given != "graph" and (given or _length(value) != self.union.graphs):
+                if given != "graph" and length != self.union.graphs:
                     others.append(name)
-            elif name == "batch" and nodes and _length(value) == nodes.total:
-                store.members.append(("node", name, 0))
-            elif name == "edge_attr" and edges and not given and self._fits(value, edges):
-                store.members.append(("edge", name, 0))
-            elif type(value) is not str and not (name == "batch" and self._totals):
+            elif not (name == "batch" and self._totals):
                 others.append(name)
         if others:
             unread = self.unread(store)
             self.attributes(store).sort([name for name in others if name in unread])
-
-    def _fits(self, edge_attr: Any, edges: Edges) -> bool:
-        usual = type(self.data).__cat_dim__ is Data.__cat_dim__
-        return usual and _length(edge_attr) == edges.ends.shape[1]
 
     def _write_node_count(self, store: Store, nodes: Nodes) -> None:
         values = store.values
@@ -234,7 +243,7 @@ class Draft:
         # because graphs that are collated must have the same attributes.
         if "num_nodes" in values or nodes.x is None:
             values["num_nodes"] = int(nodes.ptr[-1])
-            if store.slices:
+            if store.slices or "_num_nodes" in vars(store.storage):
                 store.storage._num_nodes = nodes.counts().tolist()
 
     def _write_total_count(self, store: Store) -> None:
@@ -248,19 +257,14 @@ class Draft:
 
 def read_structure(data: Any) -> Draft:
     """A draft with the nodes and edges of `data`, and none of its other attributes."""
-    draft = Draft(data.__copy__(), {}, Changes.FEATURES)
+    draft = Draft(shallow_copy(data), {}, Changes.FEATURES)
     draft.read_edges()
     return draft
 
 
 def _edit_features(store: Store, name: str, nodes: Nodes) -> None:
-    x = store.values[name]
-    store.values[name] = x = x.clone() if x is nodes.x else x
+    if store.values[name] is nodes.x:
+        store.values[name] = store.values[name].clone()
     for edit in nodes.edits:
-        edit(x)
+        edit(store.values[name])
     nodes.edits.clear()  # They refer to `nodes`, and a cycle would keep its arrays alive.
-
-
-def _length(value: Any) -> int | None:
-    dense = isinstance(value, Tensor) and value.layout is torch.strided
-    return value.shape[0] if dense and value.ndim else None

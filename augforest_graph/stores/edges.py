@@ -25,8 +25,8 @@ class EdgeList:
         if not isinstance(index, Tensor) or (ends := on_host(index)).shape[:-1] != (2,):
             raise ValueError(f"{name} must be a (2, edges) tensor; transpose or convert it")
         self.name, self.edges = name, _edges(name, ends, source, target)
-        if type(index) is EdgeIndex and index.is_sorted:
-            self.edges.sorted_by_target = index.is_sorted_by_col
+        if type(index) is EdgeIndex and (order := store.values[name].sort_order):
+            self.edges.sorted_by_target = order == "col"
 
     def write(self, store: Store) -> None:
         name, edges = self.name, self.edges

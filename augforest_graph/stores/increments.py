@@ -61,7 +61,8 @@ def _increment(graph: Any, name: str, storage: Any = None) -> Ints:
 def _larger_copies(graph: Any) -> list[tuple[str, str, Any]]:
     copies = [("num_nodes", "node", _with(graph, "num_nodes", _UNUSUAL_COUNT))]
     for name, value in graph.items():
-        if is_dense(value) and value.ndim:
+        # A single value may be a count that the class keeps, which a batch has made a tensor.
+        if is_dense(value) and value.ndim and (value.ndim > 1 or len(value) != 1):
             dim = graph.__cat_dim__(name, value, graph._store) or 0
             shape = list(value.shape)
             shape[dim] = 1

@@ -9,7 +9,15 @@ from torch_geometric.typing import SparseTensor
 
 from augforest_graph.kernels.base import Ints
 from augforest_graph.roles import words
-from augforest_graph.stores.arrays import index_beside, is_dense, like, on_host, owners_of, plain
+from augforest_graph.stores.arrays import (
+    index_beside,
+    is_dense,
+    like,
+    on_host,
+    owners_of,
+    plain,
+    taken,
+)
 
 
 class Entries(NamedTuple):
@@ -27,8 +35,10 @@ def is_sparse(value: Any) -> bool:
 
 
 def is_adjacency(name: str, value: Any) -> bool:
+    if "adj" not in name and "edge_index" not in name:  # PyG batches these as matrices.
+        return False
     if is_sparse(value):
-        return "adj" in name or "edge_index" in name  # as PyG batches them
+        return True
     if not (is_dense(value) and value.ndim > 1):
         return False
     named = words(name) & {"adj", "adjacency"} and "mask" not in name
@@ -72,6 +82,17 @@ def dense_parts(value: Any) -> list[Tensor]:
         listed = value.to_sparse_coo().coalesce()
         return [torch.tensor(value.shape), listed.indices(), listed.values()]
     return [torch.tensor(value.sizes()), *(part for part in value.coo() if part is not None)]
+
+
+def with_only(matrix: Any, kept: Ints, dim: int) -> Any:
+    """A sparse matrix with only these rows or columns, which are sorted."""
+    places, values, _ = entries_of(matrix)
+    entries = np.isin(places[dim], kept).nonzero()[0]
+    places = places[:, entries]
+    places[dim] = kept.searchsorted(places[dim])
+    rows, columns = shape_of(matrix)
+    shape = (rows, len(kept)) if dim else (len(kept), columns)
+    return matrix_like(matrix, places, None if values is None else taken(values, entries), shape)
 
 
 def matrix_like(model: Any, places: Ints, values: Any, shape: tuple[int, int]) -> Any:

@@ -25,11 +25,13 @@ from augforest_graph.stores.store import Store, stores_of
 class Split:
     """`graphs` has the graphs of a `Data`, a `HeteroData` or a `Batch`, and may be changed."""
 
-    def __init__(self, data: Any, roles: Mapping[str, str]) -> None:
+    def __init__(
+        self, data: Any, roles: Mapping[str, str], settled: dict[str, str] | None = None
+    ) -> None:
         self._data = data
         stores, count, _ = stores_of(data)
         self._recorded = any(store.slices for store in stores)
-        # By store: the names of what all graphs share, of lists, and of indices.
+        # The store keys and names of what all graphs share, of lists and arrays, and of indices.
         self._shared: set[tuple[Any, str]] = set()
         self._sequences: set[tuple[Any, str]] = set()
         self._indices: set[tuple[Any, str]] = set()
@@ -39,7 +41,7 @@ class Split:
         elif self._whole:
             self.graphs = [data]
         else:
-            self.graphs = self._cut(Draft(data.__copy__(), roles, Changes.NODES))
+            self.graphs = self._cut(Draft(data.__copy__(), roles, Changes.NODES, settled))
 
     def joined(self) -> Any:
         """The graphs, in the form that they came in."""
@@ -54,7 +56,7 @@ class Split:
             old, values = olds.get(store.key, {}), dict(store.values)
             if not self._recorded:
                 values = {name: self._rejoined(store, name, old) for name in values}
-            for name in {"batch", "ptr"} - old.keys():
+            for name in {"batch", "ptr"} - old.keys() if old else ():
                 values.pop(name, None)
             target = _storage(result, store.key)._mapping
             target.clear()

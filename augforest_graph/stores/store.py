@@ -1,15 +1,18 @@
 """One of PyG's stores, with what a batch records about it in order to be split again."""
 
+import weakref
+from collections.abc import Mapping
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch
+from torch_geometric.data import Batch, Data
 
 from augforest_graph.kernels.base import Ints
-from augforest_graph.stores.arrays import index_beside, is_dense, like, on_host, owners_of, taken
+from augforest_graph.stores import matrices
+from augforest_graph.stores.arrays import index_beside, like, on_host, owners_of, taken
 
 # What PyG's node and link loaders add to a batch.
 _LOADER_MARKS = frozenset({"batch_size", "input_id", "num_sampled_nodes"})
@@ -42,6 +45,13 @@ class Store:
         if self.key is None:
             return name
         return f"{self.key if isinstance(self.key, str) else '__'.join(self.key)}.{name}"
+
+    def given_role(self, name: str, roles: Mapping[str, str]) -> str:
+        if self.key is None:
+            return roles.get(name, "")
+        role = roles.get(self.qualified(name)) or roles.get(name, "")
+        # Types share names, so a role may be meant for a store of the other kind.
+        return "" if role in ("node", "edge") and role not in self.sets else role
 
     def cat_dim(self, name: str) -> Any:
         value = self.values[name]
@@ -97,12 +107,16 @@ class Store:
             if own_role != role:
                 continue
             value = self.values[name]
-            if isinstance(value, Tensor):
+            if isinstance(value, Tensor) and value.layout is torch.strided:
                 if index is None or index.device != value.device:
                     index = index_beside(value, rows)
                 self.values[name] = value.index_select(dim, index)
                 if name in self.slices and ptr is not None:
                     self.note_slices(name, ptr)
+            elif matrices.is_sparse(value):
+                self.values[name] = matrices.with_only(value, rows, dim)
+                if name in self.slices and ptr is not None:
+                    self.slices[name] = torch.from_numpy(ptr[:, None].copy())
             elif name in self.slices and ptr is not None:  # a list with a sequence for each graph
                 flat = taken(list(chain.from_iterable(value)), rows)
                 parts = (flat[start:stop] for start, stop in pairwise(ptr))
@@ -145,6 +159,18 @@ def stores_of(data: Any) -> tuple[list[Store], int, bool]:
     return stores, graphs, sampled
 
 
+def shallow_copy(data: Any) -> Any:
+    """`copy.copy`, which for a plain `Data` would take a quarter of a small graph's time."""
+    if type(data) is not Data:
+        return data.__copy__()
+    old = data._store
+    copied, storage = object.__new__(Data), object.__new__(type(old))
+    storage.__dict__.update(old.__dict__, _mapping=old._mapping.copy(), _parent=weakref.ref(copied))
+    storage.__dict__.pop("_cached_attr", None)
+    copied.__dict__.update(data.__dict__, _store=storage)
+    return copied
+
+
 def own_records(batch: Any) -> None:
     """A shallow copy of a batch shares these with the original."""
     for name in ("_slice_dict", "_inc_dict"):
@@ -155,11 +181,12 @@ def own_records(batch: Any) -> None:
 
 
 def _is_sampled(store: Store) -> bool:
-    """Users also note a batch's number of graphs as `batch_size`."""
     values = store.values
-    only_size = _LOADER_MARKS.intersection(values) == {"batch_size"} and "n_id" not in values
-    has_graphs = "ptr" in values or is_dense(values.get("batch"))
-    return not (only_size and has_graphs) or "batch_size" in store.slices
+    if "n_id" in values or "num_sampled_nodes" in values or isinstance(store.key, tuple):
+        return True
+    # Users also note a batch's number of graphs as `batch_size`.
+    has_graphs = "ptr" in values or "batch" in values
+    return "batch_size" in (store.slices if has_graphs else values)
 
 
 def _sequence_like(model: Any, items: list[Any]) -> Any:

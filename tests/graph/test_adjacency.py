@@ -79,6 +79,16 @@ def test_a_matrix_of_distances_loses_rows_and_columns():
     assert torch.equal(result.flow, graph.flow[result.node_id][:, result.node_id])
 
 
+@pytest.mark.parametrize("convert", [torch.Tensor.to_sparse_coo, torch.Tensor.to_sparse_csr])
+def test_other_sparse_matrices_follow_the_nodes(convert):
+    flow, terms = (torch.rand(12, width).round() for width in (12, 7))
+    policy = TreeTransform(Node("drop_nodes", 0.5), roles={"flow": "graph"})
+    result = policy(random_graph(12, flow=convert(flow)))
+    assert torch.equal(result.flow.to_dense(), flow[result.node_id][:, result.node_id])
+    result = policy(Batch.from_data_list([random_graph(12, terms=convert(terms))] * 2))
+    assert torch.equal(result.terms.to_dense(), terms[result.node_id])
+
+
 def test_a_padded_graph_is_refused():
     with pytest.raises(ValueError, match="before ToDense"):
         TreeTransform(Node("drop_edges"))(T.ToDense(40)(random_graph()))

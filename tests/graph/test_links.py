@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from torch_geometric import transforms as T
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import is_undirected
@@ -95,6 +96,13 @@ def test_a_relation_and_its_reverse_both_keep_clear_of_the_pairs(root, batched):
     assert set(pairs(after["writes"].edge_index)) == set(pairs(after["by"].edge_index.flip(0)))
 
 
+def test_labels_in_y_go_with_their_pairs():
+    index = torch.randint(20, (2, 33))
+    result = DROP(random_graph(20, edge_label_index=index, y=index.sum(0).float()))
+    assert result.y.tolist() == result.node_id[result.edge_label_index].sum(0).tolist()
+    assert result.num_nodes == 10
+
+
 def test_adding_fills_exactly_the_pairs_that_are_free():
     graph = ring(5)
     graph.edge_label_index, graph.edge_label = torch.tensor([[0, 3], [2, 1]]), torch.ones(2)
@@ -171,6 +179,8 @@ def test_an_index_with_the_role_graph_keeps_its_value_and_its_node(number):
     ("attributes", "message"),
     [
         ({"center_idx": torch.tensor([3])}, "center_idx='node_index'"),
+        ({"graph_index": torch.tensor([3])}, "graph_index='node_index'"),
+        ({"table": sparse.eye(12, 5)}, "not a dense tensor"),
         ({"parent_index": torch.arange(12) // 2}, "row for each node.*after the policy"),
         ({"neighbour_index": torch.zeros(12, 3).long()}, "row for each node"),
         ({"rev_edge_index": torch.tensor([1, 0])}, "refers to edges"),

@@ -1,13 +1,11 @@
 """Batches from PyG's loaders. Its own samplers need compiled packages, so a plain one stands in."""
 
-import random
-
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch_geometric import transforms as T
-from torch_geometric.data import Batch, HeteroData
+from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.loader import LinkLoader, NodeLoader
 from torch_geometric.sampler import BaseSampler, HeteroSamplerOutput, SamplerOutput
 from torch_geometric.sampler.neighbor_sampler import edge_sample, node_sample
@@ -16,6 +14,7 @@ from torch_geometric.utils import scatter, trim_to_layer
 from augforest import Node
 from augforest_graph import TreeTransform
 from tests.graph.samples import STRUCTURAL, library, pairs, policies, random_graph
+from tests.graph.test_transform import assert_equal
 
 
 class Neighbours(BaseSampler):
@@ -47,8 +46,8 @@ class Neighbours(BaseSampler):
                 sources, stop = nodes[key[0]], sizes[key[2]]
                 for target in range(stop - node_hops[key[2]][-1], stop):
                     tree, node = nodes[key[2]][target]
-                    incoming = (index[1] == node).nonzero()[:, 0].tolist()
-                    for edge in random.sample(incoming, min(3, len(incoming))):
+                    incoming = (index[1] == node).nonzero()[:, 0]
+                    for edge in incoming[torch.randperm(len(incoming))[:3]].tolist():
                         if (source := (tree, int(index[0, edge]))) not in sources:
                             sources.append(source)
                         found[key].append((sources.index(source), target, edge))
@@ -170,13 +169,19 @@ def test_a_link_batch_keeps_all_its_pairs(root, mode, disjoint, typed):
 @pytest.mark.parametrize("op", STRUCTURAL)
 def test_a_loader_may_make_the_batch_sparse_first(op):
     before = node_batch(citations(), None)
-    results = []
-    for batch in (before, T.ToSparseTensor()(before)):
-        torch.manual_seed(0)
-        results.append(TreeTransform(Node(op, 0.4))(batch))
-    listed, sparse = results
-    assert sum(sparse.num_sampled_edges) == len(sparse.e_id) == sparse.adj_t._nnz()
-    assert (sparse.n_id.tolist(), sparse.batch_size) == (listed.n_id.tolist(), 4)
+    after = TreeTransform(Node(op, 0.4))(T.ToSparseTensor()(before))
+    adjacency = after.adj_t.to_dense()
+    assert sum(after.num_sampled_edges) == len(after.e_id) == adjacency.count_nonzero()
+    assert after.num_sampled_edges[0] == adjacency[:4].count_nonzero()
+    assert torch.equal(after.n_id[:4], before.n_id[:4])
+
+
+@pytest.mark.parametrize("op", STRUCTURAL)
+def test_a_batch_with_as_many_nodes_as_edges_does_not_end_the_epoch(op):
+    nodes = torch.arange(12)
+    batch = Data(torch.rand(12, 2), torch.stack([nodes.roll(1), nodes]), batch_size=2, n_id=nodes)
+    batch.year = nodes
+    assert_equal(TreeTransform(Node(op, 0.5))(batch), batch)
 
 
 @pytest.mark.parametrize("op", ["drop_nodes", "subgraph"])

@@ -47,6 +47,15 @@ def test_edge_ops_do_not_ask_about_nodes():
     assert torch.equal(TreeTransform(Node("drop_edges", 1))(graph).cell, torch.eye(3))
 
 
+def test_lengths_that_become_equal_before_a_users_op_change_no_role():
+    register_op("unchanged", lambda graph: graph)
+    graph = random_graph(24, tag=torch.arange(24.0), spectrum=torch.rand(12))
+    steps = [Node("drop_nodes", 0.5), Node("unchanged")] * 3
+    result = TreeTransform(sequence(*steps, Node("drop_nodes", 0.5)))(graph)
+    assert result.tag.tolist() == result.node_id.tolist()
+    assert torch.equal(result.spectrum, graph.spectrum)
+
+
 def test_a_fit_saves_the_roles_that_each_graph_needs(tmp_path):
     dataset = [crystal(3 + index % 5) for index in range(20)]
     options = {"epochs": 1, "max_depth": 1, "progress": False, "device": "cpu"}
@@ -68,8 +77,12 @@ def test_a_fit_tells_node_numbers_from_other_numbers():
 
     roles = GRAPHS.fitted(map(graph, range(6), range(5, 11))).transform(DROP.root).settings["roles"]
     assert roles == {
-        **{"center_idx": "node_index", "row_idx": "graph", "sample_index": "graph"},
-        **{"flow": "node_pair", "node_id": "node", "y": "graph"},
+        "center_idx": "node_index",
+        "row_idx": "graph",
+        "sample_index": "graph",
+        "flow": "node_pair",
+        "node_id": "node",
+        "y": "graph",
     }
 
 
