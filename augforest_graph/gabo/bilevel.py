@@ -4,20 +4,18 @@ The real steps keep no graph. Every so often, the last few are taken again from 
 began, this time differentiably, and end in a loss on clean pseudo-validation data.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from augforest.policy.network_file import joined, part
 from augforest.training.descent import Descent
 from augforest.training.loop import MakeOptimizer, Trainer
-from augforest.training.modes import evaluating
+from augforest.training.modes import evaluating, twice_differentiable
 from augforest.training.samples import Samples
 from augforest.training.seeding import seeded
 from augforest_graph.gabo.augmenter import Augmenter
@@ -121,12 +119,7 @@ class Bilevel(Method):
 
             return self._objective.loss(call, self._task, inputs, targets)
 
-        with (
-            RunningStatistics(model).hooked(),
-            # Fused attention and recurrent kernels have no second derivative.
-            sdpa_kernel(SDPBackend.MATH),
-            _without_cudnn(),
-        ):
+        with RunningStatistics(model).hooked(), twice_differentiable():
             for step in self._window:
                 with seeded(step.seed, self._feed.device):
                     inner = loss(point, buffers, step.inputs.clone(), step.targets)
@@ -147,13 +140,3 @@ class Bilevel(Method):
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self.augmenter.load_state_dict(part(state, "augmenter"))
         restore_optimizer(self._optimizer, part(state, "optimizer"))
-
-
-@contextmanager
-def _without_cudnn() -> Iterator[None]:
-    """`cudnn.flags` reads every flag, and one of them raises once `fp32_precision` is set."""
-    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.enabled = enabled
