@@ -11,12 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from augforest.policy.network_file import joined, part
 from augforest.training.descent import Descent
 from augforest.training.loop import MakeOptimizer, Trainer
-from augforest.training.modes import evaluating
+from augforest.training.modes import evaluating, twice_differentiable
 from augforest.training.samples import Samples
 from augforest.training.seeding import seeded
 from augforest_graph.gabo.augmenter import Augmenter
@@ -120,12 +119,7 @@ class Bilevel(Method):
 
             return self._objective.loss(call, self._task, inputs, targets)
 
-        with (
-            RunningStatistics(model).hooked(),
-            # Fused attention and recurrent kernels have no second derivative.
-            sdpa_kernel(SDPBackend.MATH),
-            torch.backends.cudnn.flags(enabled=False),
-        ):
+        with RunningStatistics(model).hooked(), twice_differentiable():
             for step in self._window:
                 with seeded(step.seed, self._feed.device):
                     inner = loss(point, buffers, step.inputs.clone(), step.targets)
