@@ -21,7 +21,7 @@ from augforest.search.progress import Progress
 from augforest.search.race import may_be_returned, search_race, without_evidence
 from augforest.search.references import search_exhaustive, search_retrain
 from augforest.search.report import Findings, Report
-from augforest.search.rounds import tree_of
+from augforest.search.rounds import NOTHING, tree_of
 from augforest.search.setup import whole
 from augforest.search.trials import Rig
 from augforest.search.workbench import Policy, Workbench
@@ -86,10 +86,13 @@ class Plan:
                 bench.change(tree_of(bench, [option]))
             options = [option for option in self._options if option.op not in bench.left_out]
             findings = _SEARCHES[self.search](bench, options, self.max_depth)
-        if not_learned := bench.why_not_learned():  # Whatever won did so by chance.
+        not_learned = bench.why_not_learned()
+        # Whatever won the race then did so by chance. The other searches stay as published.
+        if not_learned and self.search == "race":
             fixed = {name: p for name, p in bench.fixed.items() if name not in bench.left_out}
             fallback = self._without_evidence(bench.domain, bench.objective.name, fixed, options)
-            findings = replace(fallback, steps=findings.steps)
+            steps = (replace(step, chosen=NOTHING, gain=0.0) for step in findings.steps)
+            findings = replace(fallback, steps=tuple(steps))
         policy = findings.policy
         policy.report = report = Report(
             self.search,

@@ -94,7 +94,7 @@ class Report(Notices):
     def importances(self) -> dict[str, float]:
         """Each op's gains, summed over the steps that added it."""
         totals: dict[str, float] = defaultdict(float)
-        for step in self.steps if self.fixed_policy is None and not self.not_learned else ():
+        for step in self.steps if self.fixed_policy is None else ():
             if step.chosen.op != IDENTITY and step.chosen.p > 0 and not step.chosen.children:
                 totals[step.chosen.op] += step.gain
         return dict(totals)
@@ -115,7 +115,7 @@ class Report(Notices):
         if self.out_of_time:
             lines.append("The budget ran out, so the result is the best so far.")
         if self.not_learned:
-            return "\n".join([*lines, "These scores mean nothing, so the result ignores them."])
+            return "\n".join([*lines, "So these scores say nothing about augmentation."])
         if self.fixed_policy:
             lines.append(
                 f"No learned tree did better than {self.fixed_policy}, which is the result."
