@@ -7,23 +7,23 @@ from augforest.policy.node import Node, sequence
 from augforest.policy.views import TwoViews
 
 if TYPE_CHECKING:
+    from augforest.comparison import compare
+    from augforest.data.on_disk import read_dataset
     from augforest.forest.fit import fit_forest
     from augforest.policy.loading import list_policies, load
-    from augforest.reading import read_dataset
-    from augforest.search.comparison import compare
     from augforest.search.fit import fit_tree
     from augforest_graph.gabo.fit import fit_gabo
 else:
     __getattr__ = lazy_attributes(
         __name__,
         {
-            "compare": ".search.comparison",
+            "compare": ".comparison",
             "fit_forest": ".forest.fit",
             "fit_gabo": "augforest_graph.gabo.fit",
             "fit_tree": ".search.fit",
             "list_policies": ".policy.loading",
             "load": ".policy.loading",
-            "read_dataset": ".reading",
+            "read_dataset": ".data.on_disk",
         },
     )
 

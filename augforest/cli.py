@@ -51,28 +51,28 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _fit(args: argparse.Namespace) -> None:
-    from augforest.search.checkpoint import remove_checkpoint
+    from augforest.runtime.checkpoint import remove_checkpoint
 
     output = args.output.expanduser()
     if output.is_dir() or (output.exists() and not args.force):
         raise ValueError(f"{output} exists; name another file with -o, or replace it with --force")
-    problem = augforest.read_dataset(args.folder)
-    print(problem.summary, file=sys.stderr)
+    data = augforest.read_dataset(args.folder)
+    print(data.summary, file=sys.stderr)
     # Beside the output, so that a folder that cannot be written to fails before the search.
     checkpoint = output.with_name(f"{output.name}.checkpoint")
-    policy = augforest.fit_tree(
-        *(problem.make_model, problem.train, problem.val),
+    policy: Any = augforest.fit_tree(
+        *(data.make_model, data.train, data.val),
         epochs=args.epochs,
-        batch_size=min(max(len(problem.train) // _STEPS_AN_EPOCH, _LEAST_BATCH), _MOST_BATCH),
+        batch_size=min(max(len(data.train) // _STEPS_AN_EPOCH, _LEAST_BATCH), _MOST_BATCH),
         seed=args.seed,
         budget=args.budget,
         device=args.device,
         checkpoint=checkpoint,
         progress=sys.stderr.isatty(),
     )
-    if problem.settings:
-        policy = policy.with_settings(**problem.settings)
-    policy.provenance["data"] = problem.summary
+    if data.settings:
+        policy = policy.with_settings(**data.settings)
+    policy.provenance["data"] = data.summary
     policy.save(output)
     remove_checkpoint(checkpoint)
     print(policy, policy.report, f"Saved as {output}", sep="\n\n")
@@ -90,7 +90,7 @@ def _show(args: argparse.Namespace) -> None:
 
 
 def _list(args: argparse.Namespace) -> None:
-    from augforest.domains import all_domains
+    from augforest.policy.domain import all_domains
 
     entries = {name: entry for domain in all_domains() for name, entry in domain.shipped.items()}
     width = max(map(len, entries))

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from augforest.datasets import Problem
-from augforest.domains import Hints, Viewer
+from augforest.data.domain import SearchHints
+from augforest.data.on_disk import DatasetOnDisk
 from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
 from augforest_graph.policies import SHIPPED
 
 if TYPE_CHECKING:
-    from augforest.domains import Domain
+    from augforest.data.domain import FitDomain
+    from augforest.plots.previews import Viewer
     from augforest_graph.forest import ForestTransform
     from augforest_graph.transform import TreeTransform
 
@@ -28,7 +29,7 @@ class Graphs:
 
     paper_space = tuple(Node(op, tenths / 10) for op in PAPER_OPS for tenths in range(1, 6))
     shipped = SHIPPED
-    hints = Hints(blends=[{"nodes", "edges"}, {"masks", "noise"}])
+    hints = SearchHints(family_sets=[{"nodes", "edges"}, {"masks", "noise"}])
 
     def __init__(self, roles: Mapping[str, str] | None = None) -> None:
         self._roles = dict(roles or {})
@@ -52,12 +53,12 @@ class Graphs:
         return {KIND: restore}
 
     @property
-    def viewer(self) -> Viewer:
+    def viewer(self) -> "Viewer":
         from augforest_graph import viewer
 
         return viewer
 
-    def read_folder(self, path: Path) -> Problem | None:
+    def read_folder(self, path: Path) -> DatasetOnDisk | None:
         from augforest_graph.folders import read_folder
 
         return read_folder(path)
@@ -112,8 +113,8 @@ class Graphs:
 
         return Split(batch, self._roles).graphs
 
-    def model_input(self, batch: Any, post_transform: Callable[[Any], Any] | None) -> Any:
-        return batch if post_transform is None else post_transform(batch)
+    def model_input(self, batch: Any) -> Any:
+        return batch
 
     def change(self, before: Any, after: Any) -> float:
         olds, news = self.tensors(before), self.tensors(after)
@@ -131,4 +132,4 @@ class Graphs:
         return ForestTransform(*arguments, **options)
 
 
-GRAPHS: "Domain" = Graphs()
+GRAPHS: "FitDomain" = Graphs()

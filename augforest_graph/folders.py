@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from augforest.datasets import Problem, summary_of
+from augforest.data.on_disk import DatasetOnDisk, summary_of
 from augforest_graph.tu_files import TUFiles, open_tu
 
 # The largest sets have a quarter of a million graphs, and about 100 node labels.
@@ -40,7 +40,7 @@ def read_tu(path: Path) -> list[Any]:
         return _read(files, all_features=False).graphs
 
 
-def read_folder(path: Path) -> Problem | None:
+def read_folder(path: Path) -> DatasetOnDisk | None:
     with open_tu(path) as files:
         if files is None:
             return None
@@ -55,7 +55,7 @@ def read_folder(path: Path) -> Problem | None:
     for number, what in ((found.loops, "self-loops"), (found.repeats, "repeated edges")):
         read += f"; dropped {number:,} {what}" if number else ""
     model, summary = partial(GIN.for_dataset, found.graphs), summary_of(read, found.skipped)
-    return Problem(model, found.graphs, None, summary, found.classes, found.skipped)
+    return DatasetOnDisk(model, found.graphs, None, summary, found.classes, found.skipped)
 
 
 def _read(files: TUFiles, all_features: bool) -> _Graphs:

@@ -5,14 +5,14 @@ from typing import Any, Self
 
 from torch_geometric.transforms import BaseTransform
 
-from augforest.policy.forest import ForestPolicy
 from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
+from augforest.transforms import Forest
 from augforest_graph.ops import OPS
 from augforest_graph.transform import TreeTransform, apply_levels, open_draft
 
 
-class ForestTransform(ForestPolicy[TreeTransform], BaseTransform):
+class ForestTransform(Forest[TreeTransform], BaseTransform):
     """Augments each graph with its group's tree. It takes what a `TreeTransform` takes.
 
     `group=` is a label, or a label for each graph of a batch. Without it, the forest asks its
@@ -30,7 +30,7 @@ class ForestTransform(ForestPolicy[TreeTransform], BaseTransform):
         grouper: Grouper | None = None,
         mixture: bool = False,
     ) -> None:
-        ForestPolicy.__init__(self, trees, weights, shares=shares, grouper=grouper, mixture=mixture)
+        Forest.__init__(self, trees, weights, shares=shares, grouper=grouper, mixture=mixture)
         # One walk serves a batch of any mix, so each op runs once at each level.
         self._paths, self._path_uniforms = self._joint_walk(OPS)
         self._roles = {k: v for tree in self._tree_list for k, v in tree.settings["roles"].items()}

@@ -10,7 +10,7 @@ from torch_geometric.transforms import BaseTransform
 from augforest.policy.node import Node
 from augforest.policy.ops import Op, UserFunction
 from augforest.policy.paths import Group
-from augforest.policy.tree import TreePolicy
+from augforest.transforms import Tree
 from augforest_graph.ops import OPS
 from augforest_graph.roles import Changes, check_roles
 from augforest_graph.stores.draft import Draft
@@ -20,7 +20,7 @@ _SEEDS = 2**52
 _CHANGES_BY_FAMILY = {"nodes": Changes.NODES, "edges": Changes.EDGES}
 
 
-class TreeTransform(TreePolicy[Op], BaseTransform):
+class TreeTransform(Tree[Op], BaseTransform):
     """Augments a graph along a random path through a tree.
 
     Takes a `Data`, a `HeteroData` or a `Batch` of either, on any device, and returns a new one.
@@ -40,7 +40,7 @@ class TreeTransform(TreePolicy[Op], BaseTransform):
     domain = "graph"
 
     def __init__(self, root: Node, *, roles: Mapping[str, str] | None = None) -> None:
-        TreePolicy.__init__(self, root, OPS)
+        Tree.__init__(self, root, OPS)
         self._roles = check_roles({} if roles is None else roles)
         built_in = [op for op in self.ops if not isinstance(op.function, UserFunction)]
         self.changes = max(

@@ -44,7 +44,7 @@ class Policy(DualTransform):
         self._policy = loading.build(file.document_in(policy.encode()))
         if self._policy.domain != "vision":
             raise ValueError("albumentations takes images; pass an image policy")
-        self._trees: list[Any] = [tree for _, tree in self._policy.panels()]
+        self._trees: list[Any] = [tree for _, tree in self._policy.titled_trees()]
 
     def should_apply(self, force_apply: bool = False) -> bool:
         if force_apply or self.p in (0, 1):

@@ -11,8 +11,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from augforest.datasets import Problem
-from augforest.domains import Hints, Viewer
+from augforest.data.domain import SearchHints
+from augforest.data.on_disk import DatasetOnDisk
 from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
@@ -21,7 +21,8 @@ from augforest_vision.ops import OPS
 from augforest_vision.policies import SHIPPED
 
 if TYPE_CHECKING:
-    from augforest.domains import Domain
+    from augforest.data.domain import FitDomain
+    from augforest.plots.previews import Viewer
     from augforest_vision.forest import ForestTransform
     from augforest_vision.transform import TreeTransform
 
@@ -52,12 +53,12 @@ class Vision:
 
     paper_space = tuple(Node(op, m) for op, sizes in _PAPER_MAGNITUDES.items() for m in sizes)
     shipped = SHIPPED
-    hints = Hints(
+    hints = SearchHints(
         settings={"padding_mode": "symmetric"},
         symmetries=["horizontal_flip", "vertical_flip", "rotate90"],
-        staples=["translate"],
-        blends=[{"tone", "colour"}, {"tone", "colour", "texture", "occlusion"}],
-        optimism=1.0,
+        usual_ops=["translate"],
+        family_sets=[{"tone", "colour"}, {"tone", "colour", "texture", "occlusion"}],
+        required_lead=-1.0,
         mixed_precision=True,
         value_range=(0, 1),
     )
@@ -77,12 +78,12 @@ class Vision:
         return {}
 
     @property
-    def viewer(self) -> Viewer:
+    def viewer(self) -> "Viewer":
         from augforest_vision import viewer
 
         return viewer
 
-    def read_folder(self, path: Path) -> Problem | None:
+    def read_folder(self, path: Path) -> DatasetOnDisk | None:
         from augforest_vision.datasets.folders import read_folder
 
         return read_folder(path)
@@ -119,7 +120,6 @@ class Vision:
         image, label = (*sample, None)[:2] if isinstance(sample, tuple | list) else (sample, None)
         if isinstance(sample, tuple | list) and len(sample) > 2:
             raise ValueError(f"expected an image and a label, not {len(sample)} values")
-        _check_is_no_target(label)
         if pre_transform is not None:
             # It may work in place, and the data set may hand out its own storage.
             image = pre_transform(image.clone() if isinstance(image, Tensor) else _copy(image))
@@ -147,9 +147,8 @@ class Vision:
         # Few transforms of other libraries take uint16.
         return (unit_floats(batch) if batch.dtype == torch.uint16 else batch).unbind()
 
-    def model_input(self, batch: Tensor, post_transform: Callable[[Any], Any] | None) -> Any:
-        images = unit_floats(batch).contiguous()
-        return images if post_transform is None else post_transform(images)
+    def model_input(self, batch: Tensor) -> Tensor:
+        return unit_floats(batch).contiguous()
 
     def change(self, before: Tensor, after: Tensor) -> float:
         before, after = unit_floats(before), unit_floats(after)
@@ -176,26 +175,6 @@ def unit_floats(batch: Tensor) -> Tensor:
     return batch / 255 if batch.dtype == torch.uint8 else batch
 
 
-def _check_is_no_target(label: Any) -> None:
-    """An op would move the image, and leave such a label where it was."""
-    from torchvision.tv_tensors import TVTensor
-
-    nested = isinstance(label, list | tuple) and len(label) > 0
-    shape = (len(label), *np.shape(label[0])) if nested else getattr(label, "shape", ())
-    kinds = TVTensor | Image.Image | Mapping
-    if odd := [part for part in (label if nested else [label]) if isinstance(part, kinds)]:
-        found = f"a {type(odd[0]).__name__}"
-    elif sum(side > 1 for side in shape) > 1:
-        found = f"an array of shape {tuple(shape)}"
-    else:
-        return
-    raise TypeError(
-        f"the label is or holds {found}, but a fit or a comparison cannot yet move masks, boxes or "
-        "keypoints with their image. Use a shipped or hand-built policy for those, which does. "
-        "If the label describes the whole image, make it a plain, flat tensor"
-    )
-
-
 def as_planes(image: Any) -> Tensor:
     if isinstance(image, Image.Image):
         checks.check_picture(image.mode, image.size)
@@ -215,4 +194,4 @@ def as_planes(image: Any) -> Tensor:
     return planes
 
 
-VISION: "Domain" = Vision()
+VISION: "FitDomain" = Vision()

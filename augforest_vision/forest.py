@@ -8,10 +8,10 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms import v2
 
-from augforest.policy.forest import ForestPolicy
 from augforest.policy.groups import Group, Grouper
 from augforest.policy.node import Node
 from augforest.policy.paths import FIRST_TREE
+from augforest.transforms import Forest
 from augforest_vision.following import augment, augment_parts
 from augforest_vision.ops import OPS
 from augforest_vision.runner import Runner
@@ -21,7 +21,7 @@ from augforest_vision.transform import TreeTransform
 _NEVER_A_BATCH = (np.ndarray, Image.Image)
 
 
-class ForestTransform(ForestPolicy[TreeTransform], v2.Transform):
+class ForestTransform(Forest[TreeTransform], v2.Transform):
     """Augments each image with its group's tree. It takes what a `TreeTransform` takes.
 
     `group=` is a label, or a label for each image of a batch. Without it, the forest asks its
@@ -46,7 +46,7 @@ class ForestTransform(ForestPolicy[TreeTransform], v2.Transform):
         mixture: bool = False,
     ) -> None:
         v2.Transform.__init__(self)
-        ForestPolicy.__init__(self, trees, weights, shares=shares, grouper=grouper, mixture=mixture)
+        Forest.__init__(self, trees, weights, shares=shares, grouper=grouper, mixture=mixture)
         self._runners = [tree.runner for tree in self._tree_list]
         # One walk serves a batch of any mix.
         styles = [runner.styles[0] for runner in self._runners]

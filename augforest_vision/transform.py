@@ -7,7 +7,7 @@ from torchvision.transforms import InterpolationMode, v2
 
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
-from augforest.policy.tree import TreePolicy
+from augforest.transforms import Tree
 from augforest_vision.checks import DEEP_WHITE
 from augforest_vision.following import augment
 from augforest_vision.ops import OPS
@@ -15,7 +15,7 @@ from augforest_vision.runner import Runner
 from augforest_vision.style import Style
 
 
-class TreeTransform(TreePolicy[Op], v2.Transform):
+class TreeTransform(Tree[Op], v2.Transform):
     """Augments an image along a random path through a tree.
 
     Takes a PIL image, an (H, W, C) array, a (C, H, W) tensor, a (B, C, H, W) batch or a `Video`:
@@ -54,7 +54,7 @@ class TreeTransform(TreePolicy[Op], v2.Transform):
         shift_rounding: str = "nearest",
     ) -> None:
         v2.Transform.__init__(self)
-        TreePolicy.__init__(self, root, OPS)
+        Tree.__init__(self, root, OPS)
         style = Style(interpolation, fill, padding_mode, mask_fill, white_level, shift_rounding)
         self.runner = Runner(self._sampler, self._uniforms, [style])
 

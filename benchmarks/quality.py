@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torchvision.transforms import v2
 
-from augforest.domains import domain_named
+from augforest.policy.domain import domain_named
 from augforest_graph import GIN
 from augforest_graph.folders import read_tu
 from augforest_graph.presets import graphcl

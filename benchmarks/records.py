@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import augforest
-from augforest.search.comparison import Interval
+from augforest.comparison import Interval
 
 
 def parser_for(description, name):

@@ -10,7 +10,7 @@ import json
 from pathlib import Path
 
 import augforest
-from augforest.domains import all_domains
+from augforest.policy.domain import all_domains
 from benchmarks.gabo import TRIALS
 
 CNN, GIN = "augforest_vision.models.small_cnn, 40 epochs", "augforest_graph.GIN, 40 epochs"

@@ -19,7 +19,7 @@ def run_twice(name, arguments, settings, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["", *arguments, "--seeds", "1"])
     module.main()
     printed = capsys.readouterr().out
-    monkeypatch.setattr("augforest.training.descent.Descent.run", None)
+    monkeypatch.setattr("augforest.training.optimization.Optimization.run", None)
     module.main()
     assert capsys.readouterr().out == printed
     return printed

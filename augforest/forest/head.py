@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,10 +11,10 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from augforest.training.feed import Augment
-from augforest.training.loop import Trainer
+from augforest.data.batches import Augment
+from augforest.data.samples import Samples
 from augforest.training.modes import evaluating
-from augforest.training.samples import Samples
+from augforest.training.trainer import Trainer
 
 
 def head_parameters(
@@ -22,21 +22,23 @@ def head_parameters(
 ) -> list[nn.Parameter]:
     """The trainable parameters of the last operation that has a trainable matrix, or else any.
 
-    Modules would not tell: the one that owns a ViT's class token starts first and ends last.
+    The order of modules would mislead: the one that owns a ViT's class token is the last to end.
     """
-    uses = _Uses([parameter for parameter in model.parameters() if parameter.requires_grad])
-    part, feed = samples.first(2), replace(trainer.feed, on_batch=bool)
-    numbers = torch.zeros(len(part), dtype=torch.long, device=feed.device)
-    task = trainer.task.on(feed.device)
-    with only_the_head_learns(model, []), uses:
-        trainer.objective.sample_losses(model, task, feed, part, augment, numbers, False)
+    uses = _ParameterUses(
+        [parameter for parameter in model.parameters() if parameter.requires_grad]
+    )
+    part, loader = samples.first(2), trainer.loader
+    view, task = partial(loader.load, part, augment), trainer.task.on(loader.device)
+    numbers = torch.zeros(len(part), dtype=torch.long, device=loader.device)
+    with gradients_only_for(model, []), uses:
+        trainer.objective.sample_losses(model, task, view, numbers, False)
     # TorchScript hides its operations, and there the order of definition must do.
     calls = uses.calls or [[parameter] for parameter in uses.parameters]
     with_matrix = [call for call in calls if any(parameter.ndim > 1 for parameter in call)]
     return (with_matrix or calls)[-1]
 
 
-class _Uses(TorchFunctionMode):
+class _ParameterUses(TorchFunctionMode):
     """Lists, for each operation in turn, the parameters that it computes with."""
 
     def __init__(self, parameters: list[nn.Parameter]) -> None:
@@ -55,7 +57,7 @@ class _Uses(TorchFunctionMode):
 
 
 @contextmanager
-def only_the_head_learns(model: nn.Module, head: Sequence[nn.Parameter]) -> Iterator[None]:
+def gradients_only_for(model: nn.Module, head: Sequence[nn.Parameter]) -> Iterator[None]:
     """Without dropout, and with no graph before the head.
 
     Batch norm uses each batch's statistics and keeps none: its running ones lag in mid-training,

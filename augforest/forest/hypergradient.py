@@ -41,17 +41,17 @@ def solve(
     for iteration in range(iterations):
         if not residual @ residual > 1e-14 * (target @ target):
             break
-        bent = product(direction)
+        curved = product(direction)
         if iteration == 0:
-            ridge = damping * bent.norm() / direction.norm()
-        bent = bent + ridge * direction
-        curvature = direction @ bent
+            ridge = damping * curved.norm() / direction.norm()
+        curved = curved + ridge * direction
+        curvature = direction @ curved
         if not curvature > 0.5 * ridge * (direction @ direction):
-            if iteration == 0 and bent.norm() > 0:
-                return target * (target.norm() / bent.norm().maximum(ridge * target.norm()))
+            if iteration == 0 and curved.norm() > 0:
+                return target * (target.norm() / curved.norm().maximum(ridge * target.norm()))
             break
         step = residual @ residual / curvature
-        solution, remaining = solution + step * direction, residual - step * bent
+        solution, remaining = solution + step * direction, residual - step * curved
         direction = remaining + (remaining @ remaining) / (residual @ residual) * direction
         residual = remaining
     return solution

@@ -1,10 +1,11 @@
 """Samples beside what a policy makes of them."""
 
 import textwrap
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
-from augforest.domains import domain_named
 from augforest.plots.figures import Figure, new_figure
+from augforest.policy.domain import domain_named
 from augforest.policy.groups import as_groups
 
 MOST_SAMPLES, MOST_DRAWS = 8, 16
@@ -12,10 +13,20 @@ MOST_SAMPLES, MOST_DRAWS = 8, 16
 _SIDE, _LINE = 1.6, 0.14
 
 
+class Viewer(Protocol):
+    """A domain's `viewer`."""
+
+    def first(self, samples: Any, count: int) -> Sequence[Any]:
+        """Up to `count` inputs from a sample, a batch or a data set, ready for `draw`."""
+
+    def draw(self, axes: Any, item: Any) -> None:
+        """Draw one of those inputs, or what a policy made of it, on matplotlib's axes."""
+
+
 def plot_previews(policy: Any, samples: Any, draws: int, groups: Any) -> Figure:
     if not 1 <= draws <= MOST_DRAWS:
         raise ValueError(f"draws must be from 1 to {MOST_DRAWS}, not {draws}")
-    viewer = domain_named(policy.domain).viewer
+    viewer: Viewer = domain_named(policy.domain).viewer
     originals = viewer.first(samples, MOST_SAMPLES)
     labels: list[Any] = [None] if groups is None else as_groups(groups)
     labels = labels * len(originals) if len(labels) == 1 else labels

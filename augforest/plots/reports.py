@@ -3,30 +3,27 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from augforest.plots.figures import ACCENT, MUTED, Figure, colormaps, new_figure
+from augforest.policy.decisions import NOISE_ERRORS, Decision, Standing
 from augforest.policy.node import Node
 from augforest.policy.text import describe_op
-
-if TYPE_CHECKING:
-    from augforest.search.report import Report, Step
 
 _BEST_SHOWN, _MOST_STEPS, _MOST_NAMED = 8, 8, 20
 # In inches.
 _ROW, _HEADING = 0.2, 0.75
 
 
-def plot_search(report: "Report", errors: float) -> Figure:
-    """`errors` is the half-width of an interval, in standard errors."""
+def plot_search(decisions: Sequence[Decision], standings: Sequence[Standing]) -> Figure:
     # The steps that one screen decided share their candidates.
-    steps = list({step.candidates: step for step in report.steps}.values())[:_MOST_STEPS]
-    chosen = {step.place: set[Node]() for step in report.steps}
-    for step in report.steps:
+    steps = list({step.candidates: step for step in decisions}.values())[:_MOST_STEPS]
+    chosen = {step.place: set[Node]() for step in decisions}
+    for step in decisions:
         # The screen may choose several of its candidates as one `any_of`.
         parts = step.chosen.choices if step.place == "screen" else ()
         chosen[step.place] |= {replace(node, p=1) for node in (step.chosen, *parts)}
-    standings = [s for s in report.standings if math.isfinite(s.lead + s.error)]
+    standings = [s for s in standings if math.isfinite(s.lead + s.error)]
     counts = [min(len(step.candidates), _BEST_SHOWN) for step in steps]
     heights = [_HEADING + _ROW * n for n in [*counts, *[len(standings)] * bool(standings)]]
     if not heights:
@@ -37,11 +34,12 @@ def plot_search(report: "Report", errors: float) -> Figure:
             _draw_step(axes, step, chosen[step.place])
         if standings:
             axes, places = panels[-1], range(len(standings))
-            margins = [errors * standing.error for standing in standings]
+            margins = [NOISE_ERRORS * standing.error for standing in standings]
             axes.errorbar([s.lead for s in standings], places, xerr=margins, fmt="o", color=ACCENT)
             axes.axvline(0, color=MUTED, lw=0.8)
             _name_rows(axes, [f"{s.name} ({s.place})" for s in standings])
-            axes.set_title(f"The result's lead, ± {errors} standard errors; optimistic", loc="left")
+            title = f"The result's lead, ± {NOISE_ERRORS} standard errors; optimistic"
+            axes.set_title(title, loc="left")
     return figure
 
 
@@ -78,7 +76,7 @@ def plot_epochs(curves: Mapping[str, Sequence[float]], kept: int) -> Figure:
     return figure
 
 
-def _draw_step(axes: Any, step: "Step", chosen: set[Node]) -> None:
+def _draw_step(axes: Any, step: Decision, chosen: set[Node]) -> None:
     best = sorted(step.candidates, key=lambda candidate: candidate.loss)[:_BEST_SHOWN]
     names, colours = [], []
     for node in (candidate.node for candidate in best):

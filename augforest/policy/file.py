@@ -15,7 +15,6 @@ from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 from augforest.policy.groups import MAX_GROUPS
 from augforest.policy.node import MAX_DEPTH, MAX_NODES, Node
 from augforest.policy.ops import nearest_name
-from augforest.policy.tree import TreePolicy
 
 FORMAT = "augforest"
 VERSION = 1
@@ -96,16 +95,6 @@ class ForestDocument(_Strict):
     mixture: bool | None = None
     trees: list[Member]
     provenance: dict[str, JsonValue] = {}
-
-
-def fields_of(policy: TreePolicy[Any]) -> dict[str, Any]:
-    return {
-        "settings": policy.settings,
-        "units": policy.units,
-        "tree": NodeEntry.of(policy.root),
-        "importances": policy.importances(),
-        "provenance": policy.provenance,
-    }
 
 
 def read(path: str | os.PathLike[str]) -> Document | ForestDocument:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from itertools import accumulate
 from numbers import Real
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import torch
@@ -23,9 +23,6 @@ from augforest.policy.sampling import GroupSampler
 from augforest.policy.text import describe_tree
 from augforest.policy.tree import TreePolicy
 from augforest.policy.uniforms import Uniforms
-
-if TYPE_CHECKING:
-    from augforest.forest.report import ForestReport
 
 TreeT = TypeVar("TreeT", bound=TreePolicy[Any])
 
@@ -79,9 +76,9 @@ class ForestPolicy(Policy, Generic[TreeT]):
         if grouper and mixture:
             raise ValueError("a mixture draws its trees by weight; leave out grouper or mixture")
         self.grouper, self.mixture = grouper, bool(mixture)
-        # In a tuple, or a forest that is a module would count the model among its own parts.
+        # In a tuple, so that a forest that is an `nn.Module` does not register it as a submodule.
         self._model: tuple[nn.Module, ...] = ()
-        self.report: ForestReport | None = None
+        self.report: Any = None
         self.provenance: dict[str, Any] = {}
 
     @property
@@ -135,7 +132,7 @@ class ForestPolicy(Policy, Generic[TreeT]):
 
     def dataset(
         self, dataset: Any, groups: Any = None, transform: Callable[[Any], Any] | None = None
-    ) -> "Augmented":
+    ) -> "ForestDataset":
         """The data set with each sample's own tree applied, and then `transform`.
 
         `groups` has a label for each sample, or is a function of a sample. By default, it is the
@@ -148,14 +145,14 @@ class ForestPolicy(Policy, Generic[TreeT]):
         else:
             labels = groups_in(dataset, groups, range(len(dataset)))
         self.numbers_of(labels)
-        return Augmented(dataset, labels, self, transform)
+        return ForestDataset(dataset, labels, self, transform)
 
     def file_content(self) -> bytes:
         from augforest.policy import file
 
         shares = self._shares or {}
         members = [
-            file.Member(group=g, weight=self._weights[g], share=shares.get(g), **file.fields_of(t))
+            file.Member(group=g, weight=self._weights[g], share=shares.get(g), **t.file_fields())
             for g, t in self._trees.items()
         ]
         found = self.grouper
@@ -164,7 +161,7 @@ class ForestPolicy(Policy, Generic[TreeT]):
         facts |= {"grouper": grouper, "mixture": self.mixture}
         return file.content_of(file.ForestDocument(trees=members, **facts))
 
-    def panels(self) -> list[tuple[str, TreePolicy[Any]]]:
+    def titled_trees(self) -> list[tuple[str, Any]]:
         return [(f"{g}: weight {self._weights[g]:.2g}", tree) for g, tree in self._trees.items()]
 
     def trace(self, sample: Any, group: Any = None) -> tuple[Any, list[str]]:
@@ -191,12 +188,6 @@ class ForestPolicy(Policy, Generic[TreeT]):
         """An item of a data set, with its input augmented and then transformed."""
         tree: Any = self._trees[group]
         return tree(sample) if then is None else then(tree(sample))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Without the model: a DataLoader's worker needs none, and cannot take a GPU's."""
-        from augforest.policy.pickling import reduce_forest
-
-        return reduce_forest(self, self._uniforms.rank())
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__}({f'grouper={self.grouper}' if self.grouper else ''})"]
@@ -275,7 +266,7 @@ class ForestPolicy(Policy, Generic[TreeT]):
             weights = weights * (counts > 0)
             return (weights / weights.sum() * len(numbers) / counts).nan_to_num(0, 0)
         shares = weights.new_tensor(list(self._shares.values()))
-        # Nothing was learnt about a group that had no samples, so it counts as usual.
+        # No weight was learned for a group that had no samples, so its factor is 1.
         return torch.where(shares > 0, weights / shares, 1)
 
     def _parts(self, name: str, values: Mapping[Any, float]) -> dict[Group, float]:
@@ -293,7 +284,7 @@ class ForestPolicy(Policy, Generic[TreeT]):
         return {group: float(given[group]) / total for group in self._trees}
 
 
-class Augmented(Dataset[Any]):
+class ForestDataset(Dataset[Any]):
     """A data set whose samples each get their group's tree. `groups` has each sample's group."""
 
     def __init__(

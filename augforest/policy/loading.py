@@ -8,8 +8,8 @@ from typing import Any
 
 from torch import Tensor
 
-from augforest.domains import Domain, Shipped, all_domains, domain_named
 from augforest.policy import file, network_file
+from augforest.policy.domain import PolicyDomain, Shipped, all_domains, domain_named
 from augforest.policy.groups import Group, Grouper, as_group
 from augforest.policy.ops import nearest_name
 from augforest.policy.tree import TreePolicy
@@ -102,7 +102,7 @@ def _network(document: network_file.Document, tensors: dict[str, Tensor]) -> Any
     return policy
 
 
-def _tree(entry: file.TreeEntry, domain: Domain) -> TreePolicy[Any]:
+def _tree(entry: file.TreeEntry, domain: PolicyDomain) -> TreePolicy[Any]:
     root = entry.tree.to_node()
     _, *keywords = inspect.signature(type(domain.transform(root))).parameters
     _check_names("settings", entry.settings, keywords)
@@ -117,7 +117,7 @@ def _tree(entry: file.TreeEntry, domain: Domain) -> TreePolicy[Any]:
     return policy
 
 
-def _grouper(entry: file.GrouperEntry, domain: Domain) -> Grouper:
+def _grouper(entry: file.GrouperEntry, domain: PolicyDomain) -> Grouper:
     if entry.name not in domain.groupers:
         raise ValueError(f"grouper.name: use one of {list(domain.groupers)}, not {entry.name!r}")
     kind = domain.groupers[entry.name]

@@ -51,6 +51,7 @@ class Op:
     trials: tuple[Magnitude, ...] = (None,)
     axes: int = 1
     uniforms: int = 0
+    searched_by_default: bool = True
 
     @property
     def magnitudes(self) -> int:

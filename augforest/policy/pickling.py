@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from augforest.domains import domain_named
 from augforest.policy import file, loading
+from augforest.policy.domain import domain_named
 from augforest.policy.forest import ForestPolicy
 from augforest.policy.node import IDENTITY, Node
 from augforest.policy.ops import Op, UserFunction

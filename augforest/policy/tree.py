@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic
 
 import torch
 
@@ -12,9 +12,6 @@ from augforest.policy.ops import Op, resolve
 from augforest.policy.paths import OpT, PathSampler
 from augforest.policy.text import describe_tree
 from augforest.policy.uniforms import Uniforms
-
-if TYPE_CHECKING:
-    from augforest.search.report import Report
 
 # While a policy is being unpickled, the user's ops that came with it.
 ops_of_pickle: ContextVar[Mapping[str, Op] | None] = ContextVar("ops_of_pickle", default=None)
@@ -42,7 +39,7 @@ class TreePolicy(Policy, Generic[OpT]):
         self._sampler = PathSampler([self._root], ops, [[known[name] for name in names]])
         self._uniforms = Uniforms(self._sampler.width)
         self._importances: dict[str, float] = {}
-        self.report: Report | None = None
+        self.report: Any = None
         self.provenance: dict[str, Any] = {}
 
     @property
@@ -74,12 +71,18 @@ class TreePolicy(Policy, Generic[OpT]):
         self._importances = dict(sorted(importances.items(), key=lambda item: -item[1]))
         self.provenance = dict(provenance)
 
+    def file_fields(self) -> dict[str, Any]:
+        from augforest.policy.file import NodeEntry
+
+        fields = {"settings": self.settings, "units": self.units, "tree": NodeEntry.of(self.root)}
+        return fields | {"importances": self.importances(), "provenance": self.provenance}
+
     def file_content(self) -> bytes:
         from augforest.policy import file
 
-        return file.content_of(file.Document(domain=self.domain, **file.fields_of(self)))
+        return file.content_of(file.Document(domain=self.domain, **self.file_fields()))
 
-    def panels(self) -> list[tuple[str, "TreePolicy[Any]"]]:
+    def titled_trees(self) -> list[tuple[str, Any]]:
         return [("", self)]
 
     def trace(self, sample: Any, group: Any = None) -> tuple[Any, list[str]]:
@@ -90,11 +93,6 @@ class TreePolicy(Policy, Generic[OpT]):
         sizes = (", ".join(f"{size:.2g}" for size in own[: op.magnitudes]) for op, own in path)
         steps = [f"{op.name} {size}".strip() for (op, _), size in zip(path, sizes, strict=True)]
         return self(sample), steps
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from augforest.policy.pickling import reduce_tree
-
-        return reduce_tree(self, self._uniforms.rank())
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.settings.items())

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+from augforest.policy.decisions import Candidate, Decision
 from augforest.policy.node import IDENTITY, Node, sequence
-from augforest.search.report import Candidate, Findings, Step
-from augforest.search.workbench import Model, Workbench
+from augforest.search.evaluator import Evaluator, Model, SearchResult
 
 PROBABILITIES = tuple(tenths / 10 for tenths in range(11))
 
@@ -22,25 +22,25 @@ Layout: TypeAlias = dict[int, Node]
 Path: TypeAlias = tuple[Node, ...]
 
 
-def search_paper(bench: Workbench, options: Sequence[Node], max_depth: int) -> Findings:
+def search_paper(evaluator: Evaluator, options: Sequence[Node], max_depth: int) -> SearchResult:
     options = [Node(IDENTITY), *options]  # first, so that it wins ties
     layout: Layout = {}
     open_positions = [1]
     best_loss = math.inf
-    picker = random.Random(bench.seed)
-    losses = _PathLosses(bench)
-    steps: list[Step] = []
+    picker = random.Random(evaluator.seed)
+    losses = _PathLosses(evaluator)
+    steps: list[Decision] = []
     while open_positions and max(layout, default=0).bit_length() < max_depth:
         position = open_positions.pop(picker.randrange(len(open_positions)))
         # The tree may stop at any step, so the estimate covers the nodes now open.
         nodes_left = len(open_positions) + 1 + 2 * (not layout)
-        bench.expect(nodes_left, nodes_left * len(options))
-        bench.say(_place(position))
+        evaluator.expect(nodes_left, nodes_left * len(options))
+        evaluator.say(_place(position))
         sibling = layout.get(position ^ 1)
         grid = PROBABILITIES if sibling is None else (1 - sibling.p,)
         prefixes = _arrivals(layout, position) if max(grid) > 0 else {}
         losses.measure(layout, [_extended(prefix, o) for prefix in prefixes for o in options])
-        if bench.out_of_time:
+        if evaluator.out_of_time:
             break
 
         before = losses.of(layout)
@@ -57,37 +57,41 @@ def search_paper(bench: Workbench, options: Sequence[Node], max_depth: int) -> F
         layout[position] = min(candidates, key=lambda candidate: candidate.loss).node
 
         after = losses.of(layout)
-        steps.append(Step(_place(position), tuple(candidates), layout[position], before - after))
+        steps.append(
+            Decision(_place(position), tuple(candidates), layout[position], before - after)
+        )
         if after < best_loss:
             best_loss = after
             open_positions += [2 * position, 2 * position + 1]
-    return Findings(bench.domain.transform(_as_chain(layout)), tuple(steps))
+    return SearchResult(evaluator.domain.transform(_as_chain(layout)), tuple(steps))
 
 
 class _PathLosses:
     """Validation losses under a model trained with one tree. Each path is evaluated once."""
 
-    def __init__(self, bench: Workbench) -> None:
+    def __init__(self, evaluator: Evaluator) -> None:
         self.trained_on: dict[Path, float] = {}
-        self._bench = bench
+        self._evaluator = evaluator
         self._models: list[Model] = []
         self._known: dict[Path, float] = {}
 
     def measure(self, layout: Layout, paths: Sequence[Path]) -> None:
-        bench = self._bench
+        evaluator = self._evaluator
         # A node that changed no path would only train the same model again.
         if self.trained_on != _paths(layout):
-            bench.discard(self._models)
+            evaluator.discard(self._models)
             self.trained_on, self._known = _paths(layout), {}
-            self._models = bench.train([(bench.domain.transform(_as_chain(layout)), None)])
+            self._models = evaluator.train([(evaluator.domain.transform(_as_chain(layout)), None)])
         for model in self._models:
             if not layout:
-                bench.check_finite(model)
-            self._known.setdefault((), bench.scorer.uncalibrated(model.predictions).loss)
+                evaluator.check_finite(model)
+            self._known.setdefault((), evaluator.scorer.uncalibrated(model.predictions).loss)
             new = [p for p in dict.fromkeys([*_paths(layout), *paths]) if p not in self._known]
-            views = [bench.domain.transform(sequence(*path or [Node(IDENTITY)])) for path in new]
-            for path, predictions in zip(new, bench.predict(model, views), strict=False):
-                self._known[path] = bench.scorer.uncalibrated(predictions).loss
+            views = [
+                evaluator.domain.transform(sequence(*path or [Node(IDENTITY)])) for path in new
+            ]
+            for path, predictions in zip(new, evaluator.predict(model, views), strict=False):
+                self._known[path] = evaluator.scorer.uncalibrated(predictions).loss
 
     def of(self, layout: Layout) -> float:
         return sum(share * self._known[path] for path, share in _paths(layout).items())

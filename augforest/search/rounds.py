@@ -1,6 +1,6 @@
-"""The rounds of the default search, in which a growing tree races the fixed policies.
+"""The rounds of the default search, in which a growing tree trains beside the fixed policies.
 
-All go on from one short training without augmentation. In each round, each trains a little further
+All start from one model that trained briefly without augmentation. In each round, each trains on
 from its own weights, so their scores stay comparable.
 """
 
@@ -8,35 +8,28 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from augforest.policy.node import IDENTITY, Node, sequence
+from augforest.policy.decisions import NOISE_ERRORS, Candidate, Decision, Standing
+from augforest.policy.node import Node
+from augforest.search.evaluator import NOTHING, Evaluator, Model, Policy, SearchResult
 from augforest.search.proposals import Proposal
-from augforest.search.report import (
-    NO_AUGMENTATION,
-    NOISE_ERRORS,
-    Candidate,
-    Findings,
-    Standing,
-    Step,
-)
-from augforest.search.workbench import Model, Policy, Workbench
 from augforest.training.scoring import Lead, Score
 
-NOTHING = Node(IDENTITY)
-# Shares of one plain training. Rounds half as long again chose no better.
+NO_AUGMENTATION = "no augmentation"
+# The lengths of rounds, as shares of one plain training. Longer ones chose no better.
 FIRST_ROUND = 0.15
 LATER_ROUND = 0.2
-# The final is shortened to keep the whole search within this many.
+# The last check, from scratch, is shortened to keep the search within this many trainings.
 _MOST_TRAININGS = 5.2
 _FINAL = "the final"
-# The lead, in standard errors, that takes the place of a likelier choice.
+# The lead, in standard errors, that a candidate needs to replace one that was listed before it.
 _TO_DISPLACE = 1.0
-# A share of the loss. A model that has learnt little prefers some op, any op, by a hair.
+# The least gain, as a share of the loss. A model that has learned little shows tiny chance gains.
 _LEAST_GAIN = 0.005
 
 
 @dataclass(frozen=True, eq=False)
-class _Contestant:
-    """A fixed policy has a `name`, and a learned one `added` nodes. `scores` has one a round."""
+class _Entry:
+    """A fixed policy, which has a `name`, or a tree of `added` nodes. It has a score a round."""
 
     policy: Policy
     model: Model
@@ -48,67 +41,78 @@ class _Contestant:
     def loss(self) -> float:
         return self.model.score.loss
 
-    def lead_over(self, other: "_Contestant") -> Lead:
+    def lead_over(self, other: "_Entry") -> Lead:
         return self.model.score.lead_over(other.model.score)
 
 
-class Rounds:
+class Race:
     def __init__(
         self,
-        bench: Workbench,
+        evaluator: Evaluator,
         model: Model,
         added: Sequence[Node],
         fixed: dict[str, Policy],
         may_win: Sequence[str],
     ) -> None:
-        self.tree = _Contestant(tree_of(bench, added), model, added=tuple(added))
-        rivals = {NO_AUGMENTATION: tree_of(bench, []), **fixed}
-        self._rivals = [_Contestant(policy, model, name) for name, policy in rivals.items()]
-        self._dropped: list[_Contestant] = []
-        self._bench = bench
-        self._may_win = {*may_win, *[NO_AUGMENTATION] * (not bench.objective.needs_augmentation)}
+        self.tree = _Entry(evaluator.tree_of(added), model, added=tuple(added))
+        rivals = {NO_AUGMENTATION: evaluator.tree_of([]), **fixed}
+        self._rivals = [_Entry(policy, model, name) for name, policy in rivals.items()]
+        self._dropped: list[_Entry] = []
+        self._evaluator = evaluator
+        self._may_win = {
+            *may_win,
+            *[NO_AUGMENTATION] * (not evaluator.objective.needs_augmentation),
+        }
 
-    def run_round(self, proposals: Sequence[Proposal]) -> Step | None:
+    def run_round(self, proposals: Sequence[Proposal]) -> Decision | None:
         """Grow the tree by one of the proposals, or by none. `None` means that time ran out."""
-        bench, number = self._bench, len(self.tree.scores)
-        bench.say(_place(number))
+        evaluator, number = self._evaluator, len(self.tree.scores)
+        evaluator.say(_place(number))
         grown = [(*self.tree.added, proposal.node) for proposal in proposals]
-        learned = [replace(self.tree, policy=tree_of(bench, nodes), added=nodes) for nodes in grown]
-        entrants = [self.tree, *learned, *self._rivals]
-        runs = [(entrant.policy, entrant.model) for entrant in entrants]
-        models = bench.train(runs, LATER_ROUND if number else FIRST_ROUND)
-        if len(models) < min(2, len(entrants)):
+        learned = [
+            replace(self.tree, policy=evaluator.tree_of(nodes), added=nodes) for nodes in grown
+        ]
+        entries = [self.tree, *learned, *self._rivals]
+        runs = [(entry.policy, entry.model) for entry in entries]
+        models = evaluator.train(runs, LATER_ROUND if number else FIRST_ROUND)
+        if len(models) < min(2, len(entries)):
             return None
         control, *others = (
-            replace(entrant, model=model, scores=(*entrant.scores, model.score))
-            for entrant, model in zip(entrants, models, strict=False)
+            replace(entry, model=model, scores=(*entry.scores, model.score))
+            for entry, model in zip(entries, models, strict=False)
         )
         learned, rivals = others[: len(learned)], others[len(learned) :]
 
         self.tree = control
-        for entrant, proposal in zip(learned, proposals, strict=False):
-            needed = proposal.doubt if self.tree is control else _TO_DISPLACE
-            must_add = bench.objective.needs_augmentation and not self.tree.added
-            if must_add or entrant.lead_over(self.tree).exceeds(needed):
-                self.tree = entrant
+        for entry, proposal in zip(learned, proposals, strict=False):
+            needed = proposal.required_lead if self.tree is control else _TO_DISPLACE
+            must_add = evaluator.objective.needs_augmentation and not self.tree.added
+            if must_add or entry.lead_over(self.tree).exceeds(needed):
+                self.tree = entry
         self._dropped += self._rivals[len(rivals) :]
         self._rivals = self._survivors(rivals)
         self._dropped += [rival for rival in rivals if rival not in self._rivals]
-        going_on = {entrant.model.key for entrant in [self.tree, *self._rivals]}
-        bench.discard(m for m in [*(e.model for e in entrants), *models] if m.key not in going_on)
+        still_training = {entry.model.key for entry in [self.tree, *self._rivals]}
+        evaluator.discard(
+            m for m in [*(e.model for e in entries), *models] if m.key not in still_training
+        )
 
         candidates = [Candidate(NOTHING, control.loss)]
-        candidates += [Candidate(entrant.added[-1], entrant.loss) for entrant in learned]
+        candidates += [Candidate(entry.added[-1], entry.loss) for entry in learned]
         chosen = NOTHING if self.tree is control else self.tree.added[-1]
         gain = control.loss - self.tree.loss
-        return Step(_place(number), tuple(candidates), chosen, gain if math.isfinite(gain) else 0.0)
+        return Decision(
+            _place(number), tuple(candidates), chosen, gain if math.isfinite(gain) else 0.0
+        )
 
-    def findings(self, steps: Sequence[Step]) -> Findings:
+    def result(self, steps: Sequence[Decision]) -> SearchResult:
         winner = self._winner() if self.tree.scores else self.tree
-        self._bench.discard(contestant.model for contestant in [self.tree, *self._rivals])
+        self._evaluator.discard(entry.model for entry in [self.tree, *self._rivals])
         standings = {}
-        doubted = self._bench.domain.hints.optimism < 0 and NO_AUGMENTATION in self._may_win
-        if doubted and winner.policy.root.most_ops() and (final := self._run_final(winner)):
+        must_confirm = (
+            self._evaluator.domain.hints.required_lead > 0 and NO_AUGMENTATION in self._may_win
+        )
+        if must_confirm and winner.policy.root.most_ops() and (final := self._run_final(winner)):
             step, winner, standing = final
             steps, standings[standing.name] = [*steps, step], standing
         for rival in [*self._rivals, *self._dropped]:
@@ -118,59 +122,53 @@ class Rounds:
                 name, to_the_end = str(rival.name), len(rival.scores) >= len(winner.scores)
                 standing = Standing(name, _place(last), to_the_end, rival.scores[last].loss, *lead)
                 standings.setdefault(name, standing)
-        return Findings(winner.policy, tuple(steps), tuple(standings.values()), winner.name)
+        return SearchResult(winner.policy, tuple(steps), tuple(standings.values()), winner.name)
 
-    def _run_final(self, leader: _Contestant) -> tuple[Step, _Contestant, Standing] | None:
+    def _run_final(self, leader: _Entry) -> tuple[Decision, _Entry, Standing] | None:
         """The best of many short trainings may be lucky, so it must win again from scratch."""
-        bench = self._bench
+        evaluator = self._evaluator
         plain = next(r for r in [*self._rivals, *self._dropped] if r.name == NO_AUGMENTATION)
-        length = min(max((_MOST_TRAININGS - bench.trainings) / 2, 0.5), 1)
-        bench.expect(2 * length, 0)
-        bench.say(_FINAL)
-        models = bench.train(
+        length = min(max((_MOST_TRAININGS - evaluator.trainings) / 2, 0.5), 1)
+        evaluator.expect(2 * length, 0)
+        evaluator.say(_FINAL)
+        models = evaluator.train(
             [(plain.policy, None), (leader.policy, None)], length, keep_weights=False
         )
         if len(models) < 2:
             return None
         pair = [replace(c, model=model) for c, model in zip((plain, leader), models, strict=True)]
-        step = Step(_FINAL, tuple(Candidate(c.policy.root, c.loss) for c in pair), NOTHING, 0.0)
-        confirmed = _worthwhile(models[1], models[0], optimism=0)
+        step = Decision(_FINAL, tuple(Candidate(c.policy.root, c.loss) for c in pair), NOTHING, 0.0)
+        confirmed = _worthwhile(models[1], models[0], required_lead=0)
         loser, winner = pair if confirmed else pair[::-1]
         name, lead = loser.name or "the learned tree", winner.lead_over(loser)
         return step, leader if confirmed else plain, Standing(name, _FINAL, True, loser.loss, *lead)
 
-    def _survivors(self, rivals: Sequence[_Contestant]) -> list[_Contestant]:
-        """No augmentation and the best fixed policy go on, unless they are clearly behind."""
+    def _survivors(self, rivals: Sequence[_Entry]) -> list[_Entry]:
+        """No augmentation and the best fixed policy stay in, unless they are clearly behind."""
         close = [r for r in rivals if not self.tree.lead_over(r).exceeds(NOISE_ERRORS)]
         fixed = sorted((r for r in close if r.name != NO_AUGMENTATION), key=lambda r: r.loss)
         best = fixed[:1] + [rival for rival in fixed if rival.name in self._may_win][:1]
         return [rival for rival in close if rival.name == NO_AUGMENTATION or rival in best]
 
-    def _winner(self) -> _Contestant:
+    def _winner(self) -> _Entry:
         winner = self.tree
         allowed = [rival for rival in self._rivals if rival.name in self._may_win]
-        # No augmentation comes first in the list, and has the last word.
+        # In reverse, so that the winner is compared with no augmentation last.
         for rival in reversed(allowed):
             if rival.name == NO_AUGMENTATION:
-                optimism = self._bench.domain.hints.optimism
-                winner = winner if _worthwhile(winner.model, rival.model, optimism) else rival
+                needed = self._evaluator.domain.hints.required_lead
+                winner = winner if _worthwhile(winner.model, rival.model, needed) else rival
             elif rival.lead_over(winner).exceeds(_TO_DISPLACE):
                 winner = rival
         if math.isinf(winner.loss):
             dropped = [r for r in self._dropped if r.name in self._may_win and r.scores]
-            return min([winner, *dropped], key=lambda contestant: contestant.loss)
+            return min([winner, *dropped], key=lambda entry: entry.loss)
         return winner
 
 
-def _worthwhile(augmented: Model, plain: Model, optimism: float) -> bool:
+def _worthwhile(augmented: Model, plain: Model, required_lead: float) -> bool:
     lead = augmented.score.lead_over(plain.score)
-    return lead.size + optimism * lead.error >= _LEAST_GAIN * abs(plain.score.loss)
-
-
-def tree_of(bench: Workbench, nodes: Sequence[Node]) -> Policy:
-    if not nodes:
-        return bench.domain.transform(NOTHING)
-    return bench.domain.transform(sequence(*nodes), **bench.domain.hints.settings)
+    return lead.size - required_lead * lead.error >= _LEAST_GAIN * abs(plain.score.loss)
 
 
 def _place(number: int) -> str:

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import torch
 
 from augforest.policy.node import Node
-from augforest.search.progress import TRAINING_COST
-from augforest.search.trials import Trial
-from augforest.search.workbench import Model, Workbench
+from augforest.runtime.progress import TRAINING_COST
+from augforest.runtime.trials import Trial
+from augforest.search.evaluator import Evaluator, Model
 from augforest.training.scoring import Lead
 
-# The model has never trained on the op, so an even average would punish every strong magnitude.
+# The model has never trained on the op, so equal weights would rule out every strong magnitude.
 _AUGMENTED_SHARE = 0.15
 # The most that the screen may cost, in plain trainings.
 _ALLOWANCE = 0.5
@@ -24,36 +24,42 @@ _LEAST_SAMPLES, _MOST_SAMPLES = 64, 1000
 
 @dataclass(frozen=True)
 class Screened:
-    """`gain` is over the clean prediction alone, and `even_gain` that of an even average."""
+    """How far an average of clean and augmented predictions lowered the clean one's loss.
+
+    `gain` is with a small weight on the augmented view, and `equal_gain` with equal weights.
+    """
 
     option: Node
     loss: float
     gain: Lead
-    even_gain: Lead
+    equal_gain: Lead
 
 
-def affordable_samples(bench: Workbench, options: int) -> int:
+def affordable_samples(evaluator: Evaluator, options: int) -> int:
     """How many validation samples each option is screened on."""
-    steps, _ = bench.rig.batch_counts(Trial("", 0, epochs=bench.epochs))
+    steps, _ = Trial("", 0, epochs=evaluator.epochs).batch_counts(evaluator.experiment)
     batches = _ALLOWANCE * TRAINING_COST * steps / max(options, 1)
-    samples = round(batches * bench.rig.trainer.feed.batch_size)
+    samples = round(batches * evaluator.experiment.config.batch_size)
     return min(max(samples, _LEAST_SAMPLES), _MOST_SAMPLES)
 
 
-def screen(bench: Workbench, model: Model, options: Sequence[Node], samples: int) -> list[Screened]:
-    settings, task = bench.domain.hints.settings, bench.scorer.task
-    policies = [bench.domain.transform(option, **settings) for option in options]
+def screen(
+    evaluator: Evaluator, model: Model, options: Sequence[Node], samples: int
+) -> list[Screened]:
+    task, policies = evaluator.scorer.task, [evaluator.tree_of([option]) for option in options]
     clean = model.predictions[:samples]
-    alone = bench.scorer.calibrated(clean)
+    alone = evaluator.scorer.calibrated(clean)
     results = []
-    for option, augmented in zip(options, bench.predict(model, policies, samples), strict=False):
+    for option, augmented in zip(
+        options, evaluator.predict(model, policies, samples), strict=False
+    ):
         if augmented.shape != clean.shape:  # The op failed.
             augmented = torch.full_like(clean, torch.nan)
-        gentle, even = (
-            bench.scorer.calibrated(task.average(clean, augmented, share))
+        gentle, equal = (
+            evaluator.scorer.calibrated(task.average(clean, augmented, share))
             for share in (_AUGMENTED_SHARE, 0.5)
         )
         results.append(
-            Screened(option, gentle.loss, gentle.lead_over(alone), even.lead_over(alone))
+            Screened(option, gentle.loss, gentle.lead_over(alone), equal.lead_over(alone))
         )
     return results

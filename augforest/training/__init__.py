@@ -1,1 +1,1 @@
-"""The training loop, and the data and losses that it runs on."""
+"""The one trainer, with its config, objectives and tasks."""

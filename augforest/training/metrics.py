@@ -3,9 +3,6 @@
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
-from augforest.training.scoring import Metric
-from augforest.training.tasks import Task
-
 
 def mean_auroc(scores: Tensor, labels: Tensor) -> float:
     """The mean area under the ROC curve, over the tasks that have both classes.
@@ -20,12 +17,3 @@ def mean_auroc(scores: Tensor, labels: Tensor) -> float:
     if not areas:
         raise ValueError("no task has both a 0 and a 1 among its labels; score more samples")
     return float(sum(areas) / len(areas))
-
-
-def usual_metric(task: Task) -> tuple[str, Metric]:
-    """The name and the function of the score that people report for a task."""
-    if task.name == "classes":
-        return "accuracy, %", lambda logits, y: 100 * (logits.argmax(1) == y).double().mean()
-    if task.name == "regression":
-        return "negative RMSE", lambda values, y: -(values - y).square().nanmean().sqrt()
-    return "mean AUROC, %", lambda logits, y: 100 * mean_auroc(logits, y)

@@ -1,4 +1,4 @@
-"""Looking at a model in mid-training."""
+"""Switching a model or torch to another mode for a while."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""What a model is trained to do. Whichever it is, the trained model predicts the labels."""
+"""What a model is trained to do. Whichever it is, the trained model predicts the targets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,18 +8,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from augforest.training.feed import Augment, Feed
-from augforest.training.probe import Probed
-from augforest.training.samples import Samples
-from augforest.training.tasks import Task, as_rows
+from augforest.data.batches import Augment, Batch, BatchLoader
+from augforest.data.samples import Samples
+from augforest.training.probe import EncoderWithHeads
+from augforest.training.tasks.base import Task
+from augforest.training.tasks.labels import as_rows
 
 ObjectiveName: TypeAlias = Literal["supervised", "contrastive", "semi_supervised"]
+BatchMaker: TypeAlias = Callable[[Samples], Batch]
 
 LABEL_SMOOTHING = 0.1
 CONTRASTIVE_TEMPERATURE = 0.2
 UNLABELED_FOR_EACH_LABELED = 2
-UDA_TEMPERATURE = 0.4
-UDA_CONFIDENCE = 0.8
 
 
 @dataclass(frozen=True)
@@ -32,53 +32,53 @@ class Objective:
 
     unlabeled: Samples | None = None
 
-    def extend(self, model: nn.Module, task: Task, output: object, count: int) -> nn.Module:
-        """The model to train, given what the user's model returned for `count` samples."""
-        task.predictions(output, count)
+    def extend(self, model: nn.Module, task: Task, batch: Batch) -> nn.Module:
+        """The model to train, once the user's has been checked on a batch."""
+        task.predict(model, batch.inputs, len(batch.targets))
         return model
 
     def users_part(self, model: nn.Module) -> nn.Module:
         return model
 
     def epoch_of(self, samples: Samples) -> Samples:
+        """The samples that an epoch goes through, given the training set."""
         return samples
 
-    def inputs(
-        self, feed: Feed, augment: Augment, order: torch.Generator
-    ) -> Callable[[Samples], Any]:
-        """A function from a batch's samples to what `loss` takes."""
-        return lambda part: feed.view(part, augment)
+    def batch_maker(
+        self, loader: BatchLoader, augment: Augment, order: torch.Generator
+    ) -> BatchMaker:
+        """A function from some samples to what `loss` takes."""
+        return lambda part: loader.load(part, augment)
 
-    def loss(self, model: Callable[..., Any], task: Task, inputs: Any, targets: Tensor) -> Tensor:
-        return task.loss(task.predictions(model(inputs), len(targets)), targets, LABEL_SMOOTHING)
+    def loss(self, model: Callable[..., Any], task: Task, batch: Batch) -> Tensor:
+        predictions = task.predict(model, batch.inputs, len(batch.targets))
+        return task.loss(predictions, batch.targets, LABEL_SMOOTHING)
 
     def sample_losses(
-        self,
-        model: nn.Module,
-        task: Task,
-        feed: Feed,
-        part: Samples,
-        augment: Augment,
-        groups: Tensor,
-        training: bool,
+        self, model: Any, task: Task, view: Callable[[], Batch], groups: Tensor, training: bool
     ) -> Tensor:
-        """The terms of the loss that a forest's weights apply to."""
-        predictions = task.predictions(model(feed.view(part, augment)), len(part))
-        targets = task.targets(feed.labels(part))
-        return task.sample_losses(predictions, targets, groups, LABEL_SMOOTHING * training)
+        """The terms of the loss that a forest's weights apply to. `view()` loads the samples."""
+        inputs, targets = view()
+        predictions = task.predict(model, inputs, len(targets))
+        if task.own_loss is None:
+            return task.sample_losses(predictions, targets, LABEL_SMOOTHING * training)
+        # The user's loss gives only a mean, so each sample has that of its group.
+        masks = (groups == group for group in groups.unique())
+        return torch.stack([m * task.own_loss(predictions[m], targets[m]) for m in masks]).sum(0)
 
-    def finish(self, model: nn.Module, task: Task, feed: Feed, samples: Samples) -> None:
+    def finish(self, model: nn.Module, task: Task, loader: BatchLoader, samples: Samples) -> None:
         """Whatever else the trained model needs before it can predict."""
 
 
 class Contrastive(Objective):
-    """InfoNCE on two views. Equal views would ace that loss, so a linear probe is scored."""
+    """InfoNCE on two views. That loss is lowest for equal views, so a linear probe is scored."""
 
     name = "contrastive"
     needs_augmentation = True
 
-    def extend(self, model: nn.Module, task: Task, output: object, count: int) -> nn.Module:
-        return Probed(model, as_rows(output, count).shape[1], task.width)
+    def extend(self, model: nn.Module, task: Task, batch: Batch) -> nn.Module:
+        features = as_rows(model(batch.inputs), len(batch.targets))
+        return EncoderWithHeads(model, features.shape[1], task.shape[0])
 
     def users_part(self, model: Any) -> nn.Module:
         return model.encoder
@@ -86,31 +86,29 @@ class Contrastive(Objective):
     def epoch_of(self, samples: Samples) -> Samples:
         return self.unlabeled or samples
 
-    def inputs(
-        self, feed: Feed, augment: Augment, order: torch.Generator
-    ) -> Callable[[Samples], Any]:
-        return lambda part: (feed.view(part, augment), feed.view(part, augment))
+    def batch_maker(
+        self, loader: BatchLoader, augment: Augment, order: torch.Generator
+    ) -> BatchMaker:
+        def two_views(part: Samples) -> Batch:
+            first, second = loader.load(part, augment), loader.load(part, augment)
+            return Batch((first.inputs, second.inputs), first.targets)
 
-    def loss(self, model: Any, task: Task, inputs: Any, targets: Tensor) -> Tensor:
-        return info_nce(*map(model.project, inputs))
+        return two_views
+
+    def loss(self, model: Any, task: Task, batch: Batch) -> Tensor:
+        return info_nce(*map(model.project, batch.inputs))
 
     def sample_losses(
-        self,
-        model: Any,
-        task: Task,
-        feed: Feed,
-        part: Samples,
-        augment: Augment,
-        groups: Tensor,
-        training: bool,
+        self, model: Any, task: Task, view: Callable[[], Batch], groups: Tensor, training: bool
     ) -> Tensor:
-        first, second = (model.project(feed.view(part, augment)) for _ in range(2))
+        first, second = (model.project(view().inputs) for _ in range(2))
         return info_nce(first, second, "none").view(2, -1).mean(0)
 
-    def finish(self, model: Any, task: Task, feed: Feed, samples: Samples) -> None:
+    def finish(self, model: Any, task: Task, loader: BatchLoader, samples: Samples) -> None:
         with torch.no_grad():
-            features = torch.cat([model.features(inputs) for inputs, _ in feed.once(samples)])
-        model.fit_probe(features, feed.labels(samples), task.on(feed.device))
+            parts = [model.features(loader.load(part).inputs) for part in loader.in_order(samples)]
+        targets = task.collate(samples.targets).to(loader.device)
+        model.fit_probe(torch.cat(parts), targets, task.on(loader.device))
 
 
 class SemiSupervised(Objective):
@@ -118,28 +116,28 @@ class SemiSupervised(Objective):
 
     name = "semi_supervised"
 
-    def inputs(
-        self, feed: Feed, augment: Augment, order: torch.Generator
-    ) -> Callable[[Samples], Any]:
+    def batch_maker(
+        self, loader: BatchLoader, augment: Augment, order: torch.Generator
+    ) -> BatchMaker:
         assert self.unlabeled is not None
-        size = UNLABELED_FOR_EACH_LABELED * feed.batch_size
-        others = replace(feed, batch_size=size).endless(self.unlabeled, order)
+        size = UNLABELED_FOR_EACH_LABELED * loader.batch_size
+        others = replace(loader, batch_size=size).shuffled(self.unlabeled, None, order)
 
-        def three_views(part: Samples) -> tuple[Any, Any, Any]:
-            other = next(others).redrawn(order)
-            return feed.view(part, augment), feed.view(other), feed.view(other, augment)
+        def three_views(part: Samples) -> Batch:
+            other, labeled = next(others).redrawn(order), loader.load(part, augment)
+            clean, augmented = loader.load(other), loader.load(other, augment)
+            return Batch((labeled.inputs, clean.inputs, augmented.inputs), labeled.targets)
 
         return three_views
 
-    def loss(self, model: Callable[..., Any], task: Task, inputs: Any, targets: Tensor) -> Tensor:
-        labeled, clean, augmented = inputs
+    def loss(self, model: Callable[..., Any], task: Task, batch: Batch) -> Tensor:
+        labeled, clean, augmented = batch.inputs
         # Autocast caches the weights that it casts, so a pass without gradients must come last.
-        student = model(augmented)
-        supervised = super().loss(model, task, labeled, targets)
+        student = task.predict(model, augmented)
+        supervised = super().loss(model, task, Batch(labeled, batch.targets))
         with torch.no_grad():
-            teacher = model(clean)
-        pair = (task.predictions(output, len(output)) for output in (student, teacher))
-        return supervised + consistency(task, *pair)
+            teacher = task.predict(model, clean)
+        return supervised + task.consistency(student, teacher)
 
 
 OBJECTIVES: dict[str, type[Objective]] = {
@@ -150,20 +148,6 @@ OBJECTIVES: dict[str, type[Objective]] = {
 def info_nce(first: Tensor, second: Tensor, reduction: str = "mean") -> Tensor:
     """Each of the 2N views must pick out its sample's other view from the other 2N - 1."""
     views = F.normalize(torch.cat([first, second]).float())
-    likeness = (views @ views.T).float().fill_diagonal_(-torch.inf) / CONTRASTIVE_TEMPERATURE
+    similarity = (views @ views.T).float().fill_diagonal_(-torch.inf) / CONTRASTIVE_TEMPERATURE
     partners = torch.arange(len(views), device=views.device).roll(len(first))
-    return F.cross_entropy(likeness, partners, reduction=reduction)
-
-
-def consistency(task: Task, student: Tensor, teacher: Tensor) -> Tensor:
-    """The cross-entropy to the teacher's sharpened prediction, where the teacher is confident."""
-    if task.name == "regression":
-        return F.mse_loss(student, teacher)
-    sharpened = teacher / UDA_TEMPERATURE
-    if task.name == "classes":
-        losses = F.cross_entropy(student, sharpened.softmax(1), reduction="none")
-        confidence = teacher.softmax(1).amax(1)
-    else:
-        losses = F.binary_cross_entropy_with_logits(student, sharpened.sigmoid(), reduction="none")
-        confidence = teacher.abs().sigmoid()
-    return (losses * (confidence > UDA_CONFIDENCE)).mean()
+    return F.cross_entropy(similarity, partners, reduction=reduction)

@@ -6,14 +6,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from augforest.training.tasks import Task, as_rows
+from augforest.training.tasks.base import Task
+from augforest.training.tasks.labels import as_rows
 
 _PROJECTION_WIDTH = 128
 _PROBE_PENALTY = 1e-3
 _PROBE_ITERATIONS = 100
 
 
-class Probed(nn.Module):
+class EncoderWithHeads(nn.Module):
     """`project` is what InfoNCE trains. `forward` is a linear probe on the frozen features."""
 
     def __init__(self, encoder: nn.Module, width: int, outputs: int) -> None:
@@ -29,8 +30,7 @@ class Probed(nn.Module):
         self.bias = nn.Buffer(torch.zeros(outputs))
 
     def features(self, inputs: Any) -> Tensor:
-        output = self.encoder(inputs)
-        return as_rows(output, len(output))
+        return as_rows(self.encoder(inputs))
 
     def project(self, inputs: Any) -> Tensor:
         return self.projection(self.features(inputs))
@@ -38,10 +38,10 @@ class Probed(nn.Module):
     def forward(self, inputs: Any) -> Tensor:
         return F.linear(self.features(inputs) - self.centre, self.weight, self.bias)
 
-    def fit_probe(self, features: Tensor, labels: Tensor, task: Task) -> None:
+    def fit_probe(self, features: Tensor, targets: Tensor, task: Task) -> None:
         """Minimise the task's loss with a ridge penalty, on standardised features."""
         centre, spread = features.mean(0), features.std(0, correction=0).clamp_min(1e-4)
-        standard, targets = (features - centre) / spread, task.targets(labels)
+        standard = (features - centre) / spread
         weight, bias = (torch.zeros_like(t, requires_grad=True) for t in (self.weight, self.bias))
         solver = torch.optim.LBFGS(
             [weight, bias], max_iter=_PROBE_ITERATIONS, line_search_fn="strong_wolfe"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,10 +12,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from augforest.training.tasks import Task
-
-# (logits, targets) -> a number, where higher is better
-Metric: TypeAlias = Callable[[Tensor, Tensor], float | Tensor]
+from augforest.training.tasks.base import Metric, Task
 
 _BLOCKS = 25
 
@@ -47,7 +44,7 @@ class Score:
     def lead_over(self, other: "Score") -> Lead:
         if math.isinf(self.loss) or math.isinf(other.loss):
             return Lead(0.0 if self.loss == other.loss else other.loss - self.loss, 0.0)
-        # The jackknife serves any metric, where a mean over samples would not serve AUROC.
+        # A jackknife, since a metric such as AUROC is no mean over samples.
         leads = other._without_each_block - self._without_each_block
         leads = leads[np.isfinite(leads)]
         error = math.sqrt((len(leads) - 1) * leads.var()) if len(leads) > 1 else math.inf
@@ -66,12 +63,16 @@ class Scorer:
     """Scores predictions for the first samples of a set, or for all."""
 
     task: Task
-    labels: Tensor
+    targets: Tensor
     device: torch.device
     metric: Metric | None = None
 
+    @property
+    def metric_name(self) -> str:
+        return self.task.metric_name if self.metric == self.task.metric else "metric"
+
     def __call__(self, predictions: Tensor) -> Score:
-        """By the user's metric, negated, if there is one."""
+        """By the metric, negated, if there is one; or else by the calibrated loss."""
         return (
             self.calibrated(predictions) if self.metric is None else self.uncalibrated(predictions)
         )
@@ -79,7 +80,7 @@ class Scorer:
     def uncalibrated(self, predictions: Tensor) -> Score:
         if self.metric is None:
             return self.plain(predictions)
-        return Score(partial(_negated, self.metric), predictions, self._targets(predictions))
+        return Score(partial(_negated, self.metric), predictions, self.targets[: len(predictions)])
 
     def plain(self, predictions: Tensor) -> Score:
         # The user's loss may hold class weights on the training device.
@@ -89,12 +90,12 @@ class Scorer:
         def loss(predictions: Tensor, targets: Tensor) -> float:
             return float(task.loss(predictions.to(device), targets.to(device)))
 
-        return Score(loss, predictions, self._targets(predictions))
+        return Score(loss, predictions, self.targets[: len(predictions)])
 
     def calibrated(self, predictions: Tensor) -> Score:
-        """The loss at the best temperature, so that mere confidence is neither gain nor harm."""
+        """The loss at the best temperature, which a change in confidence alone cannot move."""
         score = self.plain(predictions)
-        if self.task.name == "regression" or math.isinf(score.loss):
+        if not self.task.has_logits or math.isinf(score.loss):
             return score
         best = minimize_scalar(
             lambda log_scale: score.measure(predictions * 2.0**log_scale, score.targets),
@@ -102,9 +103,6 @@ class Scorer:
             options={"xatol": 0.01},
         )
         return Score(score.measure, predictions * 2.0**best.x, score.targets)
-
-    def _targets(self, predictions: Tensor) -> Tensor:
-        return self.task.targets(self.labels[: len(predictions)])
 
 
 def _negated(metric: Metric, predictions: Tensor, targets: Tensor) -> float:

@@ -1,22 +1,20 @@
 """What GABO is measured against: plain training, uniform noise and FLAG."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, Unpack
 
 import torch
 from torch import Tensor, nn
 
-from augforest.search.progress import Progress
-from augforest.training.descent import Descent
-from augforest.training.loop import MakeOptimizer
-from augforest.training.scoring import Metric
-from augforest.training.tasks import Loss, TaskName
-from augforest_graph.gabo.epochs import Course
-from augforest_graph.gabo.method import Method
+from augforest.arguments import check_choice
+from augforest.data.batches import Batch
+from augforest.training.config import BasicOptions, TrainingConfig
+from augforest.training.optimization import Optimization
+from augforest_graph.gabo.early_stopping import EarlyStopping
+from augforest_graph.gabo.experiment import graph_experiment, sample_embeddings
+from augforest_graph.gabo.method import EmbeddingMethod
 from augforest_graph.gabo.report import GaboReport
-from augforest_graph.gabo.setup import graph_rig, sample_embeddings
 
 BaselineName: TypeAlias = Literal["plain", "noise", "flag"]
 
@@ -29,13 +27,13 @@ class Baseline(NamedTuple):
     report: GaboReport
 
 
-class UniformNoise(Method):
-    def __init__(self, strength: float) -> None:
-        super().__init__()
+class UniformNoise(EmbeddingMethod):
+    def __init__(self, encoder: str | None, strength: float) -> None:
+        super().__init__(encoder)
         self._strength = strength
 
     def change(self, embeddings: Tensor, graphs: Any) -> Tensor:
-        self._note(phi := self._draw(embeddings))
+        self._record_norm(phi := self._draw(embeddings))
         return embeddings + phi
 
     def _draw(self, like: Tensor) -> Tensor:
@@ -43,22 +41,22 @@ class UniformNoise(Method):
 
 
 class Flag(UniformNoise):
-    """Kong et al. (2020): several passes a step, between which the noise climbs the loss."""
+    """Kong et al. (2020): several passes a step. After each, the noise moves to raise the loss."""
 
     _phi: Tensor | None = None
 
     def change(self, embeddings: Tensor, graphs: Any) -> Tensor:
         if self._phi is None:
             self._phi = self._draw(embeddings).requires_grad_()
-        self._note(self._phi)
+        self._record_norm(self._phi)
         return embeddings + self._phi
 
-    def gradients(self, descent: Descent, inputs: Any, targets: Tensor) -> None:
+    def gradients(self, optimization: Optimization, batch: Batch) -> None:
         for _ in range(FLAG_PASSES):
-            descent.backward(inputs.clone(), targets, 1 / FLAG_PASSES)
+            optimization.backward(Batch(batch.inputs.clone(), batch.targets), 1 / FLAG_PASSES)
             if self._phi is not None and self._phi.grad is not None:
-                climbed = self._phi.detach() + self._strength * self._phi.grad.sign()
-                self._phi = climbed.requires_grad_()
+                moved = self._phi.detach() + self._strength * self._phi.grad.sign()
+                self._phi = moved.requires_grad_()
         self._phi = None
 
 
@@ -70,20 +68,10 @@ def fit_baseline(
     method: BaselineName = "plain",
     strength: float | None = None,
     encoder: str | None = None,
-    epochs: int = 40,
     patience: int | None = 30,
     rate_drops: Sequence[int] = (),
-    batch_size: int = 100,
-    learning_rate: float = 6e-3,
     seed: int = 0,
-    device: str | torch.device | None = None,
-    progress: bool = True,
-    checkpoint: str | os.PathLike[str] | None = None,
-    pre_transform: Callable[[Any], Any] | None = None,
-    loss: Loss | None = None,
-    metric: Metric | None = None,
-    optimizer: MakeOptimizer | None = None,
-    task: TaskName | None = None,
+    **options: Unpack[BasicOptions],
 ) -> Baseline:
     """Train a classifier as `fit_gabo` does, but on all of `train`, and with no learned augmenter.
 
@@ -94,28 +82,19 @@ def fit_baseline(
     Returns:
         The best epoch's `.model`, and a `.report`.
     """
-    if method not in get_args(BaselineName):
-        raise ValueError(f"method must be one of {list(get_args(BaselineName))}, not {method!r}")
+    check_choice("method", method, _STRENGTHS)
     if strength is not None and (method == "plain" or not 0 < strength < math.inf):
         raise ValueError("strength must be a positive number, with method='noise' or 'flag'")
     strength = _STRENGTHS[method] if strength is None else strength
-    course = Course(epochs, patience, rate_drops, metric, seed)
-    rig = graph_rig(
-        *(make_model, train, val, course.seed),
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        device=device,
-        progress=progress,
-        pre_transform=pre_transform,
-        loss=loss,
-        optimizer=optimizer,
-        task=task,
-    )
-    model = rig.fresh_model(course.seed).to(rig.trainer.feed.device)
-    plugin = Method()
+    stopping = EarlyStopping(patience, rate_drops)
+    config = TrainingConfig.of(fit_baseline, options, seed=seed)
+    experiment = graph_experiment(make_model, train, val, config)
+    model = experiment.fresh_model(config.seed).to(experiment.device)
+    hook = EmbeddingMethod(encoder)
     if method != "plain":
-        sample_embeddings(rig, model, encoder)  # for its checks
-        plugin = (Flag if method == "flag" else UniformNoise)(strength)
-    with Progress("fit_baseline", progress) as bar:
-        settings = {"method": method, "strength": strength}
-        return Baseline(model, course.run(rig, model, plugin, encoder, checkpoint, bar, settings))
+        sample_embeddings(experiment, model, encoder)  # for its checks
+        hook = (Flag if method == "flag" else UniformNoise)(encoder, strength)
+    settings = {"method": method, "strength": strength}
+    report = stopping.train("fit_baseline", experiment, model, hook, settings)
+    report.warn_if_not_learned()
+    return Baseline(model, report)

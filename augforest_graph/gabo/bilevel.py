@@ -1,93 +1,95 @@
-"""GABO's outer loop, as a plugin of the training loop.
+"""GABO's outer loop, as a hook on the trainer's steps.
 
-The real steps keep no graph. Every so often, the last few are taken again from a copy of where they
-began, this time differentiably, and end in a loss on clean pseudo-validation data.
+Ordinary steps keep no autograd graph. For each update, the last few steps are repeated from a saved
+state, this time differentiably, and the loss on clean pseudo-validation data is differentiated.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from augforest.data.batches import Batch
+from augforest.data.samples import Samples
 from augforest.policy.network_file import joined, part
-from augforest.training.descent import Descent
-from augforest.training.loop import MakeOptimizer, Trainer
+from augforest.seeding import seeded
+from augforest.training.config import MakeOptimizer
 from augforest.training.modes import evaluating, twice_differentiable
-from augforest.training.samples import Samples
-from augforest.training.seeding import seeded
+from augforest.training.optimization import Optimization
+from augforest.training.trainer import Trainer
 from augforest_graph.gabo.augmenter import Augmenter
-from augforest_graph.gabo.epochs import optimizer_state, restore_optimizer
-from augforest_graph.gabo.method import Method
-from augforest_graph.gabo.statistics import RunningStatistics
-from augforest_graph.gabo.unrolling import Point, Settings, settings_of
+from augforest_graph.gabo.batch_norm import RunningStatistics
+from augforest_graph.gabo.early_stopping import optimizer_state, restore_optimizer
+from augforest_graph.gabo.method import EmbeddingMethod
+from augforest_graph.gabo.unrolling import OptimizerState, Settings, settings_of
 
 
 @dataclass(frozen=True)
 class _Step:
-    inputs: Any
-    targets: Tensor
+    batch: Batch
     settings: Settings
     seed: int
 
 
-class Bilevel(Method):
+class Bilevel(EmbeddingMethod):
     """`interval` is the paper's k, and `unrolled` its j."""
 
     def __init__(
         self,
         trainer: Trainer,
         model: nn.Module,
+        encoder: str | None,
         augmenter: Augmenter,
         pseudo_val: Samples,
         make_optimizer: MakeOptimizer,
         interval: int,
         unrolled: int,
     ) -> None:
-        super().__init__()
+        super().__init__(encoder)
         self.augmenter = augmenter
         self._optimizer = make_optimizer(list(augmenter.parameters()))
         self._peaks = [group["lr"] for group in self._optimizer.param_groups]
         augmenter.requires_grad_(False)
-        self._feed, self._task = trainer.feed, trainer.task.on(trainer.feed.device)
+        self._loader, self._task = trainer.loader, trainer.task.on(trainer.loader.device)
         self._objective = trainer.objective
         self._model, self._pseudo_val = model, pseudo_val
         self._interval, self._unrolled = interval, unrolled
-        self._start: Point | None = None
+        self._start: OptimizerState | None = None
         self._window: list[_Step] = []
 
     def change(self, embeddings: Tensor, graphs: Any) -> Tensor:
         augmented, phi = self.augmenter(embeddings, graphs)
-        self._note(phi)
+        self._record_norm(phi)
         return augmented
 
-    def gradients(self, descent: Descent, inputs: Any, targets: Tensor) -> None:
-        if descent.schedule.last_epoch % self._interval < self._interval - self._unrolled:
-            return descent.backward(inputs, targets)
-        self._start = self._start or Point.of(descent.optimizer, self._model)
+    def gradients(self, optimization: Optimization, batch: Batch) -> None:
+        if optimization.schedule.last_epoch % self._interval < self._interval - self._unrolled:
+            return optimization.backward(batch)
+        self._start = self._start or OptimizerState.of(optimization.optimizer, self._model)
         seed = int(torch.randint(2**31, ()))
-        settings = settings_of(descent.optimizer, self._model)
-        # A copy, since a model may write to its batch.
-        self._window.append(_Step(inputs.clone(), targets, settings, seed))
-        with seeded(seed, self._feed.device):
-            return descent.backward(inputs, targets)
+        settings = settings_of(optimization.optimizer, self._model)
+        self._window.append(_Step(_copy(batch), settings, seed))
+        with seeded(seed, self._loader.device):
+            return optimization.backward(batch)
 
-    def after_step(self, descent: Descent) -> None:
-        if descent.schedule.last_epoch % self._interval:
+    def after_step(self, optimization: Optimization) -> None:
+        if optimization.schedule.last_epoch % self._interval:
             return
-        rows = torch.randperm(len(self._pseudo_val))[: self._feed.batch_size]
-        slopes = self.hypergradient(self._pseudo_val.at(rows))
+        rows = torch.randperm(len(self._pseudo_val))[: self._loader.batch_size]
+        gradients = self.hypergradient(self._pseudo_val.at(rows))
         self._start, self._window = None, []
-        if not torch.stack([slope.isfinite().all() for slope in slopes]).all():
+        if not torch.stack([gradient.isfinite().all() for gradient in gradients]).all():
             return
-        leader = descent.optimizer.param_groups[0]
-        share = leader["lr"] / leader.get("max_lr", leader["initial_lr"])
+        classifier = optimization.optimizer.param_groups[0]
+        share = classifier["lr"] / classifier.get("max_lr", classifier["initial_lr"])
         for group, peak in zip(self._optimizer.param_groups, self._peaks, strict=True):
             group["lr"] = share * peak
-        for parameter, slope in zip(self.augmenter.parameters(), slopes, strict=True):
-            parameter.grad = slope
+        for parameter, gradient in zip(self.augmenter.parameters(), gradients, strict=True):
+            parameter.grad = gradient
         self._optimizer.step()
         self._optimizer.zero_grad()
 
@@ -108,25 +110,22 @@ class Bilevel(Method):
 
     def outer_loss(self, clean: Samples) -> Tensor:
         """The loss on clean samples, of the model that the recorded steps lead to."""
-        point, model = self._start, self._model
-        assert point is not None
+        state, model = self._start, self._model
+        assert state is not None
         # Copies, so that taking the steps again leaves batch norm's statistics alone.
         buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
 
-        def loss(at: Point, buffers: Mapping[str, Tensor], inputs: Any, targets: Tensor) -> Tensor:
-            def call(batch: Any) -> Any:
-                return functional_call(model, {**at.parameters, **buffers}, (batch,))
-
-            return self._objective.loss(call, self._task, inputs, targets)
+        def loss(at: OptimizerState, buffers: Mapping[str, Tensor], batch: Batch) -> Tensor:
+            call = partial(functional_call, model, {**at.parameters, **buffers})
+            return self._objective.loss(lambda inputs: call((inputs,)), self._task, batch)
 
         with RunningStatistics(model).hooked(), twice_differentiable():
             for step in self._window:
-                with seeded(step.seed, self._feed.device):
-                    inner = loss(point, buffers, step.inputs.clone(), step.targets)
-                point = point.after_step(inner, step.settings)
+                with seeded(step.seed, self._loader.device):
+                    inner = loss(state, buffers, _copy(step.batch))
+                state = state.after_step(inner, step.settings)
             with evaluating(model):
-                targets = self._task.targets(self._feed.labels(clean))
-                return loss(point, {}, self._feed.view(clean), targets)
+                return loss(state, {}, self._loader.load(clean))
 
     def end_epoch(self) -> float:
         # No window spans two epochs, so a checkpoint need not hold one.
@@ -140,3 +139,8 @@ class Bilevel(Method):
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self.augmenter.load_state_dict(part(state, "augmenter"))
         restore_optimizer(self._optimizer, part(state, "optimizer"))
+
+
+def _copy(batch: Batch) -> Batch:
+    """A model may write to its inputs."""
+    return Batch(batch.inputs.clone(), batch.targets)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from augforest.search.notices import Notices
+from augforest.reports.notices import Notices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

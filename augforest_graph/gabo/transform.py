@@ -11,15 +11,15 @@ from torch_geometric.transforms import BaseTransform
 from augforest.devices import to_device
 from augforest.policy import network_file
 from augforest_graph.gabo.augmenter import Augmenter, Shape
-from augforest_graph.gabo.space import Space
-from augforest_graph.gabo.tap import Tap, find_encoder, with_changed_features
+from augforest_graph.gabo.hooks import EmbeddingHook, find_encoder, with_changed_features
+from augforest_graph.gabo.saved_encoder import SavedEncoder
 
 if TYPE_CHECKING:
     from augforest_graph.gabo.report import GaboReport
 
 KIND = "gabo"
-# The attribute in which a model keeps its tap.
-_TAP = "_augforest_tap"
+# The attribute in which a model keeps its hook.
+_HOOK = "_augforest_hook"
 
 ModelT = TypeVar("ModelT", bound=nn.Module)
 
@@ -35,9 +35,9 @@ class GaboTransform(BaseTransform):
         provenance: JSON values that say where it came from. They are saved with it.
     """
 
-    def __init__(self, augmenter: Augmenter, space: Space | None = None) -> None:
+    def __init__(self, augmenter: Augmenter, encoder: SavedEncoder | None = None) -> None:
         self.augmenter = augmenter.requires_grad_(False)
-        self._space = space
+        self._encoder = encoder
         self.model: nn.Module | None = None
         self.report: GaboReport | None = None
         self.provenance: dict[str, Any] = {}
@@ -46,13 +46,13 @@ class GaboTransform(BaseTransform):
     @property
     def encoder(self) -> str | None:
         """The name of the layer whose output it augments; or `None`, for `x`."""
-        return self._space.name if self._space else None
+        return self._encoder.name if self._encoder else None
 
     def __call__(self, data: Any) -> Any:
         return self.forward(data)  # It makes the shallow copy that the base class would.
 
     def forward(self, data: Any) -> Any:
-        if self._space:
+        if self._encoder:
             raise TypeError(
                 f"this augmenter works on the output of the layer {self.encoder!r}, and not on x; "
                 "put it there with policy.attach(model)"
@@ -69,32 +69,32 @@ class GaboTransform(BaseTransform):
             freeze: Whether the encoder keeps those weights. If it trains on, the embeddings drift
                 from the space that the augmenter knows.
         """
-        if hasattr(model, _TAP):
+        if hasattr(model, _HOOK):
             raise ValueError("the model has an augmenter already; call policy.detach(model) first")
         name = self.encoder if encoder is None else encoder
         if name is not None:
-            if self._space is None:
+            if self._encoder is None:
                 raise ValueError("this augmenter works on x, and on no layer; leave out encoder=")
             layer = find_encoder(model, name)
-            self._space.install(layer, name)
+            self._encoder.install(layer, name)
             if freeze:
                 layer.requires_grad_(False)
-        setattr(model, _TAP, Tap(model, name, self._frozen))
+        setattr(model, _HOOK, EmbeddingHook(model, name, self._frozen))
         return model
 
     @staticmethod
     def detach(model: ModelT) -> ModelT:
         """Take the augmenter out of `model`, whose encoder stays as it is."""
-        if hasattr(model, _TAP):
-            getattr(model, _TAP).remove()
-            delattr(model, _TAP)
+        if hasattr(model, _HOOK):
+            getattr(model, _HOOK).remove()
+            delattr(model, _HOOK)
         return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file. If that fails, a file already at `path` stays as it was."""
         parts: dict[str, Mapping[str, Tensor]] = {"augmenter": self.augmenter.state_dict()}
-        if self._space:
-            parts |= {"encoder": self._space.weights, "probe": self._space.probe}
+        if self._encoder:
+            parts |= {"encoder": self._encoder.weights, "probe": self._encoder.probe}
         document = network_file.Document(
             kind=KIND, domain="graph", settings=self._settings(), provenance=self.provenance
         )
@@ -163,4 +163,4 @@ def restore(settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> GaboT
         raise ValueError("some weights are not finite; restore the file")
     if not isinstance(name, str | None) or set(probe) not in (set(), {"input", "output"}):
         raise ValueError("the record of the encoder is damaged; restore the file")
-    return GaboTransform(augmenter, None if name is None else Space(name, encoder, probe))
+    return GaboTransform(augmenter, None if name is None else SavedEncoder(name, encoder, probe))

@@ -28,11 +28,11 @@ def settings_of(optimizer: Optimizer, model: nn.Module) -> Settings:
 
 
 @dataclass(frozen=True)
-class Point:
-    """The trainable parameters, and what the optimiser remembers of each."""
+class OptimizerState:
+    """The trainable parameters, and the optimiser's state for each."""
 
     parameters: Mapping[str, Tensor]
-    memories: Mapping[str, Mapping[str, Any]]
+    states: Mapping[str, Mapping[str, Any]]
 
     @classmethod
     def of(cls, optimizer: Optimizer, model: nn.Module) -> Self:
@@ -46,24 +46,24 @@ class Point:
             },
         )
 
-    def after_step(self, loss: Tensor, settings: Settings) -> "Point":
-        """Where the optimiser goes from here, given a loss that was computed from `parameters`."""
+    def after_step(self, loss: Tensor, settings: Settings) -> "OptimizerState":
+        """The state after one step, given a loss that was computed from `parameters`."""
         gradients = torch.autograd.grad(
             loss, list(self.parameters.values()), create_graph=True, allow_unused=True
         )
-        parameters, memories = dict(self.parameters), dict(self.memories)
+        parameters, states = dict(self.parameters), dict(self.states)
         for name, gradient in zip(self.parameters, gradients, strict=True):
             if gradient is not None:
                 rule = _adam if "betas" in settings[name] else _sgd
-                moved = rule(parameters[name], gradient, memories[name], settings[name])
-                parameters[name], memories[name] = moved
-        return Point(parameters, memories)
+                moved = rule(parameters[name], gradient, states[name], settings[name])
+                parameters[name], states[name] = moved
+        return OptimizerState(parameters, states)
 
 
 def _sgd(
-    value: Tensor, gradient: Tensor, memory: Mapping[str, Any], settings: Mapping[str, Any]
+    value: Tensor, gradient: Tensor, state: Mapping[str, Any], settings: Mapping[str, Any]
 ) -> tuple[Tensor, Mapping[str, Any]]:
-    momentum, previous = settings["momentum"], memory.get("momentum_buffer")
+    momentum, previous = settings["momentum"], state.get("momentum_buffer")
     velocity = gradient = gradient + settings["weight_decay"] * value
     if momentum and previous is not None:
         velocity = momentum * previous + (1 - settings["dampening"]) * gradient
@@ -72,15 +72,15 @@ def _sgd(
 
 
 def _adam(
-    value: Tensor, gradient: Tensor, memory: Mapping[str, Any], settings: Mapping[str, Any]
+    value: Tensor, gradient: Tensor, state: Mapping[str, Any], settings: Mapping[str, Any]
 ) -> tuple[Tensor, Mapping[str, Any]]:
     rate, decay, (first, second) = settings["lr"], settings["weight_decay"], settings["betas"]
     if settings["decoupled_weight_decay"]:
         value = value * (1 - rate * decay)
     else:
         gradient = gradient + decay * value
-    step = float(memory.get("step", 0)) + 1
-    mean, square = (memory.get(k, torch.zeros_like(value)) for k in ("exp_avg", "exp_avg_sq"))
+    step = float(state.get("step", 0)) + 1
+    mean, square = (state.get(k, torch.zeros_like(value)) for k in ("exp_avg", "exp_avg_sq"))
     mean, square = mean.lerp(gradient, 1 - first), square.lerp(gradient * gradient, 1 - second)
     # The root's slope is infinite at 0, where an unused row of an embedding stays.
     root = square.clamp_min(torch.finfo(square.dtype).tiny).sqrt()

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from augforest.domains import Shipped
+from augforest.policy.domain import Shipped
 
 _HERE = Path(__file__).parent
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from augforest.datasets import Problem, summary_of
+from augforest.data.on_disk import DatasetOnDisk, summary_of
 from augforest_vision.checks import white_level_of
 from augforest_vision.datasets.folder_layout import Layout, find_layout
 from augforest_vision.datasets.folder_tree import LINKED_TWICE, Folder, list_images
@@ -33,7 +33,7 @@ class Images:
         return self._read(path), label
 
 
-def read_folder(folder: Path) -> Problem | None:
+def read_folder(folder: Path) -> DatasetOnDisk | None:
     """`folder` holds the classes; or `train/` does, perhaps beside `val/`. No test part is read."""
     if not folder.is_dir():
         return None
@@ -68,7 +68,7 @@ def read_folder(folder: Path) -> Problem | None:
     read = f"{len(train_samples):,} images in {len(classes):,} classes"
     if val_samples:
         read += f", and {len(val_samples):,} for validation"
-    return Problem(
+    return DatasetOnDisk(
         partial(small_cnn, 3, len(classes)),
         Images(train_samples, reader, side, white),
         Images(val_samples, reader, side, white) if val_samples else None,

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from augforest.domains import Shipped
+from augforest.policy.domain import Shipped
 
 
 def _learned(name: str, summary: str) -> tuple[str, Shipped]:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch_geometric.loader import DataLoader
 
 import augforest
-from augforest.domains import domain_named
+from augforest.policy.domain import domain_named
 from augforest.search.paper import PROBABILITIES
 from augforest_graph import GIN
 from augforest_vision.models import small_cnn

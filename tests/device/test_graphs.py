@@ -18,7 +18,7 @@ from augforest_graph import (
     register_op,
 )
 from augforest_graph.gabo.augmenter import Augmenter, Shape
-from augforest_graph.gabo.space import Space
+from augforest_graph.gabo.saved_encoder import Space
 from tests.device.backend import DEVICE
 from tests.gabo.toy import Net, graphs
 from tests.graph.samples import BUILT_IN, library, ring

@@ -84,7 +84,7 @@ def test_each_split_has_one_use(split, monkeypatch):
     hypergradient = Bilevel.hypergradient
 
     def spy(self, clean):
-        outer.update(clean.collated().number.tolist())
+        outer.update(clean.collated_inputs().number.tolist())
         return hypergradient(self, clean)
 
     monkeypatch.setattr(Bilevel, "hypergradient", spy)

@@ -8,12 +8,13 @@ import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.optim import SGD, Adam, AdamW
 
-from augforest.training.seeding import seeded
-from augforest.training.tasks import Task
+from augforest.seeding import seeded
+from augforest.training.config import TrainingConfig
+from augforest.training.tasks import labels
 from augforest_graph.gabo.augmenter import Augmenter, Shape
 from augforest_graph.gabo.bilevel import Bilevel
-from augforest_graph.gabo.setup import graph_rig
-from augforest_graph.gabo.tap import Tap
+from augforest_graph.gabo.experiment import graph_experiment
+from augforest_graph.gabo.hooks import EmbeddingHook
 from tests.gabo.toy import Net, evidence, fit, graphs, values
 
 OPTIMIZERS = {
@@ -27,7 +28,7 @@ CPU = torch.device("cpu")
 
 
 class Watched(Bilevel):
-    def after_step(self, descent):
+    def after_step(self, optimization):
         pass
 
 
@@ -39,31 +40,30 @@ class Watched(Bilevel):
 def test_it_matches_finite_differences(
     optimizer, generator, transform, encoder, unrolled, monkeypatch
 ):
-    monkeypatch.setattr(Task, "predictions", lambda self, output, count: output)  # stays float64
+    monkeypatch.setattr(labels, "as_rows", lambda output, count: output)  # stays float64
     data = graphs(40, categorical=encoder is not None)
     for graph in data:
         graph.x = graph.x if encoder else graph.x.double()
-    options = dict.fromkeys(["pre_transform", "loss", "task"]) | {
-        "device": "cpu",
-        "progress": False,
-    }
+    options = {"device": "cpu", "progress": False}
     options |= {"batch_size": 8, "learning_rate": 0.05, "optimizer": OPTIMIZERS[optimizer]}
-    rig = graph_rig(lambda: Net(encoder is not None).double(), data, None, 0, **options)
-    trainer, clean = rig.trainer, rig.held_out
+    experiment = graph_experiment(
+        lambda: Net(encoder is not None).double(), data, None, TrainingConfig(**options)
+    )
+    trainer, clean = experiment.trainer, experiment.held_out
     shape = {"generator": generator, "transform": transform, "generator_layers": 2}
     original = Augmenter(Shape(**shape, width=8 if encoder else 3)).double()
     theta = parameters_to_vector(original.parameters()).detach()
 
     def train(nudge, measure):
         """Four steps, of which the last `unrolled` have the nudged augmenter."""
-        model, augmenter = rig.fresh_model(0).train(), copy.deepcopy(original)
-        method = Watched(trainer, model, augmenter, clean, Adam, 4, unrolled)
-        descent = trainer.descent(model, 10)
-        batches = trainer.batches(rig.train_set, None, torch.Generator().manual_seed(0))
-        with seeded(0, CPU), Tap(model, encoder, method.change):
-            descent.run([next(batches) for _ in range(4 - unrolled)], method)
+        model, augmenter = experiment.fresh_model(0).train(), copy.deepcopy(original)
+        method = Watched(trainer, model, encoder, augmenter, clean, Adam, 4, unrolled)
+        optimization = trainer.optimization(model, 10)
+        batches = trainer.batches(experiment.train_set, None, 0)
+        with seeded(0, CPU), EmbeddingHook(model, encoder, method.change):
+            optimization.run([next(batches) for _ in range(4 - unrolled)], method)
             vector_to_parameters(theta + nudge, augmenter.parameters())
-            descent.run([next(batches) for _ in range(unrolled)], method)
+            optimization.run([next(batches) for _ in range(unrolled)], method)
             return measure(model, method)
 
     def slopes(model, method):
@@ -76,8 +76,7 @@ def test_it_matches_finite_differences(
     gradient = train(0, slopes)
 
     def loss(model, method):
-        targets = trainer.task.targets(clean.labels)
-        return trainer.objective.loss(model.eval(), trainer.task, clean.collated(), targets).item()
+        return trainer.objective.loss(model.eval(), trainer.task, trainer.loader.load(clean)).item()
 
     for _ in range(2):
         direction = torch.randn_like(theta)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import augforest
 import augforest_graph
-from augforest.training.tasks import Task
+from augforest.training.tasks import TASKS, task_for
 from augforest_graph import MoleculeGIN, text_files
 from tests.graph.test_molecules import ODD, RINGS, ROWS, contents, load, table, write
 from tests.helpers import REAL_DATA
@@ -156,7 +156,7 @@ def test_a_fit_sees_the_task_that_the_column_means(name, cells, task, kind, labe
     molecules = load(tmp_path, columns(**{name: cells}), task=task)
     found = labels_of(molecules).view(-1, 1)
     assert found[:3, 0].tolist() == labels
-    assert Task.of(found) == Task(kind, len(molecules.tasks))
+    assert task_for(found, None) == TASKS[kind]((len(molecules.tasks),))
 
 
 @pytest.mark.parametrize(

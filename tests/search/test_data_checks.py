@@ -14,8 +14,8 @@ from torch.utils.data import Subset
 from torchvision.transforms import v2
 
 import augforest
-from augforest.search.splits import hold_out
-from augforest.training import samples
+from augforest.data import samples
+from augforest.data.splits import hold_out
 from augforest_graph import GIN, fit_baseline
 from augforest_vision import register_op
 from tests.graph.test_fit import rings

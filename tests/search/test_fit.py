@@ -15,7 +15,7 @@ from torchvision.tv_tensors import BoundingBoxes, KeyPoints, Mask
 
 import augforest
 from augforest import Node
-from augforest.training import samples
+from augforest.data import samples
 from augforest_vision import TreeTransform, register_op
 from augforest_vision.domain import Vision
 from tests.helpers import needs_cuda
@@ -245,7 +245,8 @@ def test_progress_shows_only_when_asked_for(capsys):
         ({"train": [(x, Image.new("L", (8, 8), y)) for x, y in bars(8, 0)]}, "cannot yet move"),
         ({"train": [(x, BOX) for x, _ in bars(8, 0)]}, "a BoundingBoxes"),
         ({"train": [(x, {"boxes": BOX.data}) for x, _ in bars(8, 0)]}, "cannot yet move"),
-        ({"train": [(x, (y, POINT)) for x, y in bars(8, 0)]}, "a KeyPoints"),
+        ({"train": [(x, (y, POINT)) for x, y in bars(8, 0)]}, "cannot yet move"),
+        ({"train": [(x, [BOX]) for x, _ in bars(8, 0)]}, "cannot yet move"),
         ({"val": bars(8, 0, side=9)}, "images differ"),
         ({"ops": ["rotat"]}, r"ops\[0\].*'rotate'"),
         ({"ops": []}, "nothing to search"),

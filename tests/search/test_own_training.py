@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from augforest import Node
-from augforest.training.loop import Trainer
+from augforest.training.trainer import Trainer
 from augforest_graph import GIN
 from tests.graph.test_fit import rings
 from tests.helpers import needs_cuda

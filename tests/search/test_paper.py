@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 import augforest
 from augforest import Node, sequence
-from augforest.search.trials import Rig
+from augforest.runtime.trials import Trial
 from augforest_vision import TreeTransform, register_op
 from augforest_vision.domain import VISION
 from tests.helpers import path_probabilities
@@ -71,17 +71,19 @@ def test_it_chooses_what_literal_enumeration_chooses(seed, undone_by, monkeypatc
     for op in undone_by:
         undo = (lambda x: x.roll(1, -2)) if op == "lift" else FUNCTIONS[op]
         val = [(undo(x), y) for x, y in val]
-    runs, run = [], Rig.run
-    monkeypatch.setattr(Rig, "run", lambda *args: runs.append(args) or run(*args))
+    runs, run = [], Trial.run
+    monkeypatch.setattr(Trial, "run", lambda *args: runs.append(args) or run(*args))
     train = bars(48, 0, mirrored_share=0)
     policy = augforest.fit_tree(
         linear, train, val, search="paper", ops=list(FUNCTIONS), seed=seed, **QUICK
     )
-    rig, first = runs[0][:2]
+    first, experiment = runs[0][:2]
 
     def train_with(tree):
-        model, augment = rig.fresh_model(seed), TreeTransform(tree)
-        rig.trainer.train(model, rig.train_set, augment, epochs=first.epochs, seed=first.seed)
+        model, augment = experiment.fresh_model(seed), TreeTransform(tree)
+        experiment.trainer.train(
+            model, experiment.train_set, augment, epochs=first.epochs, seed=first.seed
+        )
         return model
 
     tree, choices = literal_algorithm(train_with, val, 4, seed)

@@ -57,7 +57,7 @@ def test_a_fixed_policy_that_wins_is_returned_whole(monkeypatch, tmp_path):
     register_op("mirror", lambda image: image.flip(-1))
     offer(monkeypatch, mirrors=Node("mirror", p=0.5))
     options = [Node("invert")]
-    monkeypatch.setattr("augforest.search.plan.options_from", lambda *args, **_: options)
+    monkeypatch.setattr("augforest.search.config.SearchConfig.options", lambda *args, **_: options)
     policy = fit(**ONE_SIDED, ops=None)
     assert (policy.root.op, policy.settings["fill"]) == ("mirror", 0.5)
     assert "No learned tree did better than mirrors" in str(policy.report)

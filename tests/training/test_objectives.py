@@ -9,7 +9,7 @@ from torch_geometric.loader import DataLoader
 
 import augforest
 from augforest.training import objectives, probe
-from augforest.training.tasks import Task
+from augforest.training.tasks import TASKS, task_for
 from augforest_graph import GIN
 from augforest_graph.presets import graphcl
 from tests.graph.test_fit import rings
@@ -31,8 +31,8 @@ def test_info_nce_is_its_definition():
 def test_the_probe_is_scikit_learns_logistic_regression():
     labels = torch.randint(3, (200, 1))
     features = torch.randn(200, 4) * torch.tensor([1, 5, 0.1, 1]) + labels + 7
-    model = probe.Probed(nn.Identity(), 4, 3)
-    model.fit_probe(features, labels, Task.of(labels))
+    model = probe.EncoderWithHeads(nn.Identity(), 4, 3)
+    model.fit_probe(features, labels[:, 0], task_for(labels, None))
     standard = StandardScaler().fit_transform(features)
     reference = LogisticRegression(C=1 / (2 * 200 * probe._PROBE_PENALTY), tol=1e-8)
     expected = reference.fit(standard, labels[:, 0]).predict_proba(standard)
@@ -43,7 +43,7 @@ def test_the_probe_is_scikit_learns_logistic_regression():
 def test_consistency_pulls_only_where_the_teacher_is_confident(name):
     teacher = torch.tensor([[4.0, -4.0], [0.3, -0.3]])
     student = torch.zeros(2, 2, requires_grad=True)
-    objectives.consistency(Task(name, 2), student, teacher).backward()
+    TASKS[name]((2,)).consistency(student, teacher).backward()
     assert student.grad.sign().tolist() == [[-1, 1], [0, 0]]
 
 

@@ -4,7 +4,12 @@ import torch
 from sklearn.metrics import log_loss
 
 from augforest.training.scoring import Scorer
-from augforest.training.tasks import Task
+from augforest.training.tasks import TASKS, task_for
+
+
+def scorer_for(labels):
+    task = task_for(labels, None)
+    return Scorer(task, task.collate(labels), torch.device("cpu"))
 
 
 def test_unknown_labels_are_left_out_of_the_loss():
@@ -12,7 +17,7 @@ def test_unknown_labels_are_left_out_of_the_loss():
     labels[torch.rand(50, 3) < 0.3] = torch.nan
     known = ~labels.isnan()
     expected = log_loss(labels[known], logits[known].sigmoid())
-    assert Task.of(labels).loss(logits, labels).item() == pytest.approx(expected, rel=1e-5)
+    assert task_for(labels, None).loss(logits, labels).item() == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_calibrated_loss_is_the_least_over_temperatures():
@@ -22,14 +27,14 @@ def test_the_calibrated_loss_is_the_least_over_temperatures():
         log_loss(labels, (logits.double() * s).softmax(1)) for s in np.linspace(0.5, 4, 100)
     )
     for confidence in (0.2, 1, 9):
-        loss = Scorer(Task.of(labels), labels, torch.device("cpu"))(logits * confidence).loss
+        loss = scorer_for(labels)(logits * confidence).loss
         assert loss == pytest.approx(least, abs=1e-3)
 
 
 def test_a_leads_error_is_the_paired_standard_error():
     labels = torch.randn(25, 1)
     first, second = labels + torch.randn(2, 25, 1)
-    scorer = Scorer(Task.of(labels), labels, torch.device("cpu"))
+    scorer = scorer_for(labels)
     falls = ((second - labels) ** 2 - (first - labels) ** 2)[:, 0]
     lead = scorer(first).lead_over(scorer(second))
     assert lead == pytest.approx((falls.mean().item(), falls.std().item() / 5), rel=1e-4)
@@ -46,5 +51,5 @@ def test_a_leads_error_is_the_paired_standard_error():
 )
 def test_predictions_are_averaged_as_probabilities(name, link):
     first, second = torch.randn(2, 10, 3) * 5
-    mixed = Task(name, 3).average(first, second, 0.25)
+    mixed = TASKS[name]((3,)).average(first, second, 0.25)
     assert torch.allclose(link(mixed), 0.75 * link(first) + 0.25 * link(second), atol=1e-5)

@@ -1,0 +1,1 @@
+"""What a fit found out, for the user to read."""

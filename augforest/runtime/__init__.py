@@ -1,0 +1,1 @@
+"""Running trainings as trials: in workers, within a budget, and with checkpoints."""
