@@ -54,16 +54,16 @@ def _observed(graph: Any) -> Iterator[tuple[str, _Attribute]]:
     draft = read_structure(graph)
     for store in draft.stores:
         names = [name for name in draft.unread(store) if name != "x"] if store.sets else []
-        attributes, indices = draft.attributes(store), {}
+        (attributes, numbering), indices = draft.attributes(store), {}
         for name in names:
-            lines = attributes.counted.get(name, ["edge"])
-            if (_is_numbered(name) or "edge" not in lines) and (index := attributes.as_index(name)):
+            lines = numbering.counted.get(name, ["edge"])
+            if (_is_numbered(name) or "edge" not in lines) and (index := numbering.as_index(name)):
                 indices[name] = index
         tuples = {name: index for name, index in indices.items() if len(index.rows) > 1}
         store.sets |= tuples | {name: own for name, own in indices.items() if roles.is_split(name)}
         for name in names:
             value = store.values[name]
-            if name in store.sets or name in attributes.counted or attributes.is_bookkeeping(name):
+            if name in store.sets or name in numbering.counted or attributes.is_bookkeeping(name):
                 continue
             has_rows = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
             if not (has_rows or is_sparse(value) or _is_numbered(name)):
@@ -71,7 +71,7 @@ def _observed(graph: Any) -> Iterator[tuple[str, _Attribute]]:
             seen = replace(attributes.evidence(name), node_numbers=name in indices)
             highest = int(indices[name].rows.max(initial=-1)) if name in indices else -1
             count = store.sets["node"].total if "node" in store.sets else 0
-            typed, edges = store.key is not None, attributes.may_name_edges(name)
+            typed, edges = store.key is not None, numbering.may_name_edges(name)
             yield store.qualified(name), _Attribute(name, typed, edges, seen, highest, count)
 
 

@@ -14,6 +14,7 @@ from augforest_graph.stores.arrays import as_kind_of, like, owners_of
 from augforest_graph.stores.attributes import Attributes
 from augforest_graph.stores.edges import EdgeList, EdgeMatrix
 from augforest_graph.stores.indices import Index, is_labelled
+from augforest_graph.stores.numbering import Numbering
 from augforest_graph.stores.store import Store, own_records, shallow_copy, stores_of
 from augforest_graph.union import Edges, Nodes, Union
 
@@ -108,10 +109,11 @@ class Draft:
             if is_matrix or not _PLAIN.issuperset(values):
                 self._read_matrices(store, source, target)
 
-    def attributes(self, store: Store) -> Attributes:
-        return Attributes(
-            store, self.union, self.roles, self.settled, self._changes, self.sampled, self._counted
+    def attributes(self, store: Store) -> tuple[Attributes, Numbering]:
+        attributes = Attributes(
+            store, self.union, self.roles, self.settled, self._changes, self.sampled
         )
+        return attributes, Numbering(attributes, self._counted)
 
     def unread(self, store: Store) -> list[str]:
         """The names of the attributes that are not the store's edges or its counts."""
@@ -232,8 +234,21 @@ class Draft:
             elif not (name == "batch" and self._totals):
                 others.append(name)
         if others:
-            unread = self.unread(store)
-            self.attributes(store).sort([name for name in others if name in unread])
+            self._inquire(store, others)
+
+    def _inquire(self, store: Store, names: list[str]) -> None:
+        # `RandomLinkSplit` may have put its labels under a usual name, such as `edge_type`.
+        labels = [name for name in store.values if f"{name}_index" in store.values]
+        store.members[:] = [member for member in store.members if member[1] not in labels]
+        attributes, numbering = self.attributes(store)
+        names = [
+            name
+            for name in self.unread(store)
+            if (name in names or name in labels) and not attributes.is_bookkeeping(name)
+        ]
+        # Indices come first, since other attributes may have a row for each of their entries.
+        for name in [name for name in names if not numbering.take_as_index(name)]:
+            attributes.place(name)
 
     def _write_node_count(self, store: Store, nodes: Nodes) -> None:
         values = store.values

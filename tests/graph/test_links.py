@@ -16,7 +16,7 @@ from tests.graph.samples import STRUCTURAL, library, pairs, policies, random_gra
 from tests.graph.test_transform import assert_equal
 
 DROP = TreeTransform(Node("drop_nodes", 0.5))
-# What an earlier release's errors advised, and so what saved files hold.
+# Saved files hold these roles, which would part the pairs from their labels.
 ADVISED = {
     **dict.fromkeys(["edge_label", "pos_edge_label", "neg_edge_label"], "edge"),
     **{f"{kind}edge_label_index": "graph" for kind in ("", "pos_", "neg_")},
@@ -101,6 +101,26 @@ def test_labels_in_y_go_with_their_pairs():
     result = DROP(random_graph(20, edge_label_index=index, y=index.sum(0).float()))
     assert result.y.tolist() == result.node_id[result.edge_label_index].sum(0).tolist()
     assert result.num_nodes == 10
+
+
+@pytest.mark.parametrize("op", STRUCTURAL)
+def test_labels_under_a_usual_edge_name_go_with_their_pairs(op):
+    graph = random_graph(20, 0.3, edge_attr=None)
+    graph.edge_type = graph.edge_index.sum(0)
+    before = T.RandomLinkSplit(is_undirected=True, key="edge_type")(graph)[0]
+    assert len(before.edge_type) == before.edge_index.shape[1]
+    after = TreeTransform(Node(op, 0.4))(before)
+    check_links(before, after, [before.node_id] * 2, [after.node_id] * 2)
+
+
+def test_an_index_with_a_row_for_each_edge_is_not_left_stale():
+    graph = ring(12)
+    graph.edge_idx = torch.arange(24)
+    result = DROP(graph)
+    assert torch.equal(result.edge_attr, graph.edge_attr[result.edge_idx])
+    graph.reverse_index = torch.arange(24).flip(0)
+    with pytest.raises(ValueError, match="row for each edge"):
+        DROP.with_roles(reverse_index="graph")(graph)
 
 
 def test_adding_fills_exactly_the_pairs_that_are_free():
