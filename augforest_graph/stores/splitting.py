@@ -58,6 +58,10 @@ class Split:
                 values = {name: self._rejoined(store, name, old) for name in values}
             for name in {"batch", "ptr"} - old.keys() if old else ():
                 values.pop(name, None)
+            for name in values.keys() & old.keys():
+                if name.rpartition("_")[2] in ("batch", "ptr") and isinstance(old[name], Tensor):
+                    # PyG makes these on the host for every device but CUDA.
+                    values[name] = values[name].to(old[name].device)
             target = _storage(result, store.key)._mapping
             target.clear()
             target.update(values)
