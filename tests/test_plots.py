@@ -42,8 +42,8 @@ def boxes_in(figure):
 )
 def test_every_node_and_probability_is_drawn_clear_of_the_others(policy):
     boxes = boxes_in(figure := policy.plot())
-    nodes = [n for _, tree in policy.panels() for n in tree.root.nodes() if n.children]
-    assert len(boxes) == len(policy.panels()) + 2 * sum(len(node.children) for node in nodes)
+    nodes = [n for _, tree in policy.titled_trees() for n in tree.root.nodes() if n.children]
+    assert len(boxes) == len(policy.titled_trees()) + 2 * sum(len(node.children) for node in nodes)
     assert all(figure.bbox.contains(*corner) for _, box in boxes for corner in box.corners())
     assert not [(a, b) for (a, one), (b, other) in combinations(boxes, 2) if one.overlaps(other)]
 

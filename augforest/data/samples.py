@@ -235,10 +235,10 @@ class Samples:
 def digest_of(tensors: Iterable[Tensor]) -> bytes:
     digest = hashlib.sha256()
     for tensor in tensors:
-        values = tensor.detach().cpu().contiguous().view(-1)
+        # `view(-1)` would leave a lone value with any stride, which cannot be viewed as bytes.
+        values = tensor.detach().cpu().contiguous().as_strided([tensor.numel()], [1])
         digest.update(repr((tensor.shape, tensor.dtype)).encode())
-        if len(values):
-            digest.update(values.view(torch.uint8).numpy().data)
+        digest.update(values.view(torch.uint8).numpy().data)
     return digest.digest()[:16]
 
 

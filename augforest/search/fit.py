@@ -50,7 +50,7 @@ def fit_tree(
         max_samples: The search reads a random subset of this size from a larger `train`, and half
             as many from `val`. It is 4,000, and `None` reads everything.
         ops: What to choose from: names of ops, or nodes that also fix a magnitude. By default,
-            every op, or the paper's options under `search="paper"`.
+            the domain's usual ops, or the paper's options under `search="paper"`.
         max_depth: The most ops on a path: 4.
         pre_transform: Applied to each sample before the policy, such as a resize.
         post_transform: Deterministic; applied to each batch after the policy, such as a

@@ -1,4 +1,4 @@
-"""The default search: screen every option by forward passes, then race the best by training."""
+"""The default search: screen every option by forward passes, then train briefly with the best."""
 
 import math
 from collections.abc import Mapping, Sequence

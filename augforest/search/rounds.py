@@ -22,13 +22,13 @@ LATER_ROUND = 0.2
 _MOST_TRAININGS = 5.2
 _FINAL = "the final"
 # The lead, in standard errors, that a candidate needs to replace one that was listed before it.
-_TO_DISPLACE = 1.0
+_LEAD_TO_REPLACE = 1.0
 # The least gain, as a share of the loss. A model that has learned little shows tiny chance gains.
 _LEAST_GAIN = 0.005
 
 
 @dataclass(frozen=True, eq=False)
-class _Entry:
+class _Competitor:
     """A fixed policy, which has a `name`, or a tree of `added` nodes. It has a score a round."""
 
     policy: Policy
@@ -41,7 +41,7 @@ class _Entry:
     def loss(self) -> float:
         return self.model.score.loss
 
-    def lead_over(self, other: "_Entry") -> Lead:
+    def lead_over(self, other: "_Competitor") -> Lead:
         return self.model.score.lead_over(other.model.score)
 
 
@@ -54,10 +54,10 @@ class Race:
         fixed: dict[str, Policy],
         may_win: Sequence[str],
     ) -> None:
-        self.tree = _Entry(evaluator.tree_of(added), model, added=tuple(added))
+        self.tree = _Competitor(evaluator.tree_of(added), model, added=tuple(added))
         rivals = {NO_AUGMENTATION: evaluator.tree_of([]), **fixed}
-        self._rivals = [_Entry(policy, model, name) for name, policy in rivals.items()]
-        self._dropped: list[_Entry] = []
+        self._rivals = [_Competitor(policy, model, name) for name, policy in rivals.items()]
+        self._dropped: list[_Competitor] = []
         self._evaluator = evaluator
         self._may_win = {
             *may_win,
@@ -85,7 +85,7 @@ class Race:
 
         self.tree = control
         for entry, proposal in zip(learned, proposals, strict=False):
-            needed = proposal.required_lead if self.tree is control else _TO_DISPLACE
+            needed = proposal.required_lead if self.tree is control else _LEAD_TO_REPLACE
             must_add = evaluator.objective.needs_augmentation and not self.tree.added
             if must_add or entry.lead_over(self.tree).exceeds(needed):
                 self.tree = entry
@@ -124,7 +124,7 @@ class Race:
                 standings.setdefault(name, standing)
         return SearchResult(winner.policy, tuple(steps), tuple(standings.values()), winner.name)
 
-    def _run_final(self, leader: _Entry) -> tuple[Decision, _Entry, Standing] | None:
+    def _run_final(self, leader: _Competitor) -> tuple[Decision, _Competitor, Standing] | None:
         """The best of many short trainings may be lucky, so it must win again from scratch."""
         evaluator = self._evaluator
         plain = next(r for r in [*self._rivals, *self._dropped] if r.name == NO_AUGMENTATION)
@@ -143,14 +143,14 @@ class Race:
         name, lead = loser.name or "the learned tree", winner.lead_over(loser)
         return step, leader if confirmed else plain, Standing(name, _FINAL, True, loser.loss, *lead)
 
-    def _survivors(self, rivals: Sequence[_Entry]) -> list[_Entry]:
+    def _survivors(self, rivals: Sequence[_Competitor]) -> list[_Competitor]:
         """No augmentation and the best fixed policy stay in, unless they are clearly behind."""
         close = [r for r in rivals if not self.tree.lead_over(r).exceeds(NOISE_ERRORS)]
         fixed = sorted((r for r in close if r.name != NO_AUGMENTATION), key=lambda r: r.loss)
         best = fixed[:1] + [rival for rival in fixed if rival.name in self._may_win][:1]
         return [rival for rival in close if rival.name == NO_AUGMENTATION or rival in best]
 
-    def _winner(self) -> _Entry:
+    def _winner(self) -> _Competitor:
         winner = self.tree
         allowed = [rival for rival in self._rivals if rival.name in self._may_win]
         # In reverse, so that the winner is compared with no augmentation last.
@@ -158,7 +158,7 @@ class Race:
             if rival.name == NO_AUGMENTATION:
                 needed = self._evaluator.domain.hints.required_lead
                 winner = winner if _worthwhile(winner.model, rival.model, needed) else rival
-            elif rival.lead_over(winner).exceeds(_TO_DISPLACE):
+            elif rival.lead_over(winner).exceeds(_LEAD_TO_REPLACE):
                 winner = rival
         if math.isinf(winner.loss):
             dropped = [r for r in self._dropped if r.name in self._may_win and r.scores]

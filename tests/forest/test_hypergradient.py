@@ -8,7 +8,7 @@ from torch import nn
 
 from augforest.forest.hypergradient import solve, weight_gradient
 from augforest.forest.similarity import feature_similarity
-from augforest.forest.weights import Schedule, updated
+from augforest.forest.weights import WeightUpdates, updated
 
 WEIGHTS = torch.tensor([0.5, 0.3, 0.2], dtype=torch.float64)
 
@@ -75,7 +75,7 @@ def test_the_solution_is_bounded_and_descends_whatever_the_curvature(eigenvalues
 def test_the_update_is_equation_6():
     slopes, seen = torch.tensor([1.0, -2.0, 0.5], dtype=torch.float64), torch.ones(3, dtype=bool)
     expected = WEIGHTS * (-0.1 * slopes).exp()
-    average, worst = Schedule(50, 0.1, "average"), Schedule(50, 0.1, "worst_group")
+    average, worst = WeightUpdates(50, 0.1, "average"), WeightUpdates(50, 0.1, "worst_group")
     torch.testing.assert_close(updated(WEIGHTS, slopes, seen, average), expected / expected.sum())
     assert updated(WEIGHTS, slopes * 1e30, seen, average).min() > 0.05
     faded = updated(WEIGHTS, slopes * 1e-4, seen, worst)

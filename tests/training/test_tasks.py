@@ -3,6 +3,7 @@ import pytest
 import torch
 from sklearn.metrics import log_loss
 
+from augforest.data.samples import digest_of_target
 from augforest.training.scoring import Scorer
 from augforest.training.tasks import TASKS, task_for
 
@@ -53,3 +54,8 @@ def test_predictions_are_averaged_as_probabilities(name, link):
     first, second = torch.randn(2, 10, 3) * 5
     mixed = TASKS[name]((3,)).average(first, second, 0.25)
     assert torch.allclose(link(mixed), 0.75 * link(first) + 0.25 * link(second), atol=1e-5)
+
+
+def test_a_label_cut_from_a_wider_table_is_read_as_its_copy_is():
+    label = torch.rand(5, 20)[1:2, 3]
+    assert digest_of_target(label) == digest_of_target(torch.tensor([label.item()]))
