@@ -9,8 +9,8 @@ from torch_geometric.data import Data, HeteroData
 from augforest.policy.node import Magnitude
 from augforest.policy.ops import UserFunction, add_user_op
 from augforest_graph.ops import OPS
-from augforest_graph.stores.draft import Draft
-from augforest_graph.stores.splitting import Split
+from augforest_graph.transforms.editor import GraphEditor
+from augforest_graph.transforms.separation import SeparatedBatch
 
 
 def register_op(
@@ -32,10 +32,12 @@ def register_op(
 
 
 class _GraphFunction(UserFunction):
-    def __call__(self, draft: Draft, /, *arguments: Any) -> None:
+    """Pickles of policies name this class, so it must stay in this module."""
+
+    def __call__(self, editor: GraphEditor, /, *arguments: Any) -> None:
         chosen, *magnitudes = arguments
-        split = Split(draft.close(), draft.roles, draft.settled)
-        graphs = split.graphs
+        batch = SeparatedBatch(editor.write(), editor.roles, editor.found)
+        graphs = batch.graphs
         for row, *size in zip(chosen if len(graphs) > 1 else [0], *magnitudes, strict=False):
             result = self.function(graphs[row].clone(), *map(float, size))
             if not isinstance(result, Data | HeteroData):
@@ -43,4 +45,4 @@ class _GraphFunction(UserFunction):
                     f"the op {self.name!r} must return a graph, not {type(result).__name__}"
                 )
             graphs[row] = result
-        draft.open(split.joined())
+        editor.read(batch.collate())

@@ -17,8 +17,8 @@ from augforest_graph.policies import SHIPPED
 
 if TYPE_CHECKING:
     from augforest.domains import Domain
-    from augforest_graph.forest import ForestTransform
-    from augforest_graph.transform import TreeTransform
+    from augforest_graph.transforms.forest import ForestTransform
+    from augforest_graph.transforms.tree import TreeTransform
 
 PAPER_OPS = ("drop_nodes", "permute_edges", "subgraph", "mask_nodes")
 
@@ -58,14 +58,14 @@ class Graphs:
         return viewer
 
     def read_folder(self, path: Path) -> Problem | None:
-        from augforest_graph.folders import read_folder
+        from augforest_graph.datasets.tu import read_folder
 
         return read_folder(path)
 
     def fitted(self, inputs: Iterable[Any]) -> "Graphs":
-        from augforest_graph.survey import surveyed_roles
+        from augforest_graph.transforms.roles.dataset import infer_roles
 
-        return Graphs(surveyed_roles(inputs))
+        return Graphs(infer_roles(inputs))
 
     def fixed_policies(self, item: Any, objective: str) -> dict[str, "TreeTransform"]:
         from augforest_graph import presets
@@ -91,7 +91,7 @@ class Graphs:
         return graph, label
 
     def tensors(self, item: Any) -> list[Tensor]:
-        from augforest_graph.stores.matrices import dense_parts
+        from augforest_graph.transforms.matrices import dense_parts
 
         # By name, since the order in which attributes were set is no part of a graph.
         values = (store[key] for store in item.stores for key in sorted(store))
@@ -108,9 +108,9 @@ class Graphs:
             ) from error
 
     def separate(self, batch: Any) -> list[Any]:
-        from augforest_graph.stores.splitting import Split
+        from augforest_graph.transforms.separation import SeparatedBatch
 
-        return Split(batch, self._roles).graphs
+        return SeparatedBatch(batch, self._roles).graphs
 
     def model_input(self, batch: Any, post_transform: Callable[[Any], Any] | None) -> Any:
         return batch if post_transform is None else post_transform(batch)
@@ -121,12 +121,12 @@ class Graphs:
         return float(len(olds) != len(news) or not all(same))
 
     def transform(self, root: Node, **settings: Any) -> "TreeTransform":
-        from augforest_graph.transform import TreeTransform
+        from augforest_graph.transforms.tree import TreeTransform
 
         return TreeTransform(root, **{"roles": self._roles, **settings})
 
     def forest(self, *arguments: Any, **options: Any) -> "ForestTransform":
-        from augforest_graph.forest import ForestTransform
+        from augforest_graph.transforms.forest import ForestTransform
 
         return ForestTransform(*arguments, **options)
 

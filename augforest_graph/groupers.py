@@ -13,8 +13,9 @@ import numpy as np
 from torch_geometric.data import Data
 
 from augforest.policy.groups import Group, Grouper
-from augforest_graph.stores.arrays import is_dense
-from augforest_graph.stores.draft import read_structure
+from augforest_graph import _pyg_compat as pyg
+from augforest_graph.transforms.arrays import is_dense
+from augforest_graph.transforms.editor import read_structure
 
 _MOST_BINS = 30
 
@@ -52,11 +53,11 @@ class SizeAndDegree(Grouper):
         return dict(zip(("sizes", "degrees"), self._bounds, strict=True))
 
     def fitted(self, inputs: Iterable[Any]) -> Self:
-        sizes, degrees = map(np.hstack, zip(*map(_measures, inputs), strict=True))
+        sizes, degrees = map(np.hstack, zip(*map(_size_and_degree, inputs), strict=True))
         return type(self)(_quantiles(sizes, self.sizes), _quantiles(degrees, self.degrees))
 
     def __call__(self, inputs: Any) -> list[Group]:
-        (sizes, degrees), (size, degree) = self._bounds, _measures(inputs)
+        (sizes, degrees), (size, degree) = self._bounds, _size_and_degree(inputs)
         if isinstance(size, np.ndarray):
             rows, columns = np.searchsorted(sizes, size), np.searchsorted(degrees, degree)
             return np.array(self._names, object)[rows, columns].tolist()
@@ -92,15 +93,15 @@ def _quantiles(values: np.ndarray, bins: int | Sequence[float]) -> Sequence[floa
     return bounds[bounds < values.max()].tolist()
 
 
-def _measures(data: Any) -> tuple[Any, Any]:
-    """The size and the average degree: as numbers for a plain graph, and otherwise as arrays."""
+def _size_and_degree(data: Any) -> tuple[Any, Any]:
+    """As numbers for a plain graph, and otherwise as arrays with an entry for each graph."""
     # PyG's own counts take a third as long as a small graph's augmentation.
-    values: Any = data._store._mapping if type(data) is Data else {}
+    values: Any = pyg.key_and_values(data.stores[0])[1] if type(data) is Data else {}
     x, index = values.get("x"), values.get("edge_index")
     if is_dense(x) and is_dense(index) and x.ndim and not ("batch" in values or "ptr" in values):
         return x.shape[0], index.shape[-1] / (x.shape[0] or 1)
-    union = read_structure(data).union
-    none = np.zeros(union.graphs, np.int64)
-    nodes = sum((own.counts() for own in union.node_sets), none)
-    edges = sum((own.ptr[1:] - own.ptr[:-1] for own in union.edge_sets), none)
+    structure = read_structure(data).structure
+    none = np.zeros(structure.num_graphs, np.int64)
+    nodes = sum((own.counts() for own in structure.node_sets), none)
+    edges = sum((np.diff(own.ptr) for own in structure.edge_sets), none)
     return nodes, edges / np.maximum(nodes, 1)

@@ -7,7 +7,7 @@ import torch
 
 from augforest.policy.node import ANY_OF, Node
 from augforest_graph.domain import PAPER_OPS
-from augforest_graph.transform import TreeTransform
+from augforest_graph.transforms.tree import TreeTransform
 
 
 def graphcl(share: float = 0.2) -> TreeTransform:

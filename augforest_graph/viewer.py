@@ -7,39 +7,39 @@ import rustworkx
 import torch
 from torch_geometric.data import Data, HeteroData
 
-from augforest_graph.stores.draft import read_structure
-from augforest_graph.stores.splitting import Split
+from augforest_graph.transforms.editor import read_structure
+from augforest_graph.transforms.separation import SeparatedBatch
 
 # The layout takes time in proportion to the square of the nodes.
 MAX_NODES = 3000
 
 
 def first(samples: Any, count: int) -> list[Data]:
-    """The first graphs, with places and colours that follow their nodes through the ops."""
+    """The first graphs, with positions and colours that follow their nodes through the ops."""
     if isinstance(samples, Data | HeteroData):
-        samples = Split(samples, {}).graphs
+        samples = SeparatedBatch(samples, {}).graphs
     return [_laid_out(samples[row]) for row in range(min(count, len(samples)))]
 
 
 def draw(axes: Any, graph: Any) -> None:
     """Added edges are red. A node is white if it is masked, and else coloured by its features."""
-    places, before = graph.node_place.numpy(), graph.node_number.numpy()
+    positions, before = graph.node_position.numpy(), graph.node_number.numpy()
     edges = _edges(graph)
     is_old = [(a, b) in graph.old_edges.pairs for a, b in before[edges].tolist()]
     for old, colour in ((True, "#8a8f98"), (False, "#d1495b")):
-        ends = places[edges[np.equal(is_old, old)]]
-        broken = np.concatenate([ends, np.full((len(ends), 1, 2), np.nan)], 1).reshape(-1, 2)
-        axes.plot(*broken.T, color=colour, lw=0.7, zorder=1)
+        segments = positions[edges[np.equal(is_old, old)]]
+        with_gaps = np.concatenate([segments, np.full((len(segments), 1, 2), np.nan)], 1)
+        axes.plot(*with_gaps.reshape(-1, 2).T, color=colour, lw=0.7, zorder=1)
     masked = graph.node_had_features & ~_has_features(graph)
     pairs = zip(masked.tolist(), graph.node_kind.tolist(), strict=True)
     colours = ["white" if blank else f"C{kind % 10}" for blank, kind in pairs]
     size = min(24, 450 / len(colours) ** 0.9)
-    axes.scatter(*places.T, s=size, c=colours, edgecolors="#444", linewidths=0.4, zorder=2)
+    axes.scatter(*positions.T, s=size, c=colours, edgecolors="#444", linewidths=0.4, zorder=2)
     axes.set(xlim=(-1.1, 1.1), ylim=(-1.1, 1.1), aspect="equal")
 
 
 class _Edges:
-    """An object, which the ops take for the graph's and leave alone."""
+    """The edges before any op. Ops would edit a tensor, but leave an unknown object alone."""
 
     def __init__(self, graph: Data) -> None:
         self.pairs = set(map(tuple, _edges(graph).tolist()))
@@ -47,8 +47,8 @@ class _Edges:
 
 def _edges(graph: Data) -> np.ndarray:
     """With a row for each edge, whether the graph has an `edge_index` or a matrix."""
-    edge_sets = read_structure(graph).union.edge_sets
-    return edge_sets[0].ends.T if edge_sets else np.empty((0, 2), np.int64)
+    edge_sets = read_structure(graph).structure.edge_sets
+    return edge_sets[0].edge_index.T if edge_sets else np.empty((0, 2), np.int64)
 
 
 def _laid_out(graph: Any) -> Data:
@@ -61,11 +61,11 @@ def _laid_out(graph: Any) -> Data:
     simple.add_nodes_from(range(count))
     simple.add_edges_from_no_data(sorted(graph.old_edges.pairs))
     layout = rustworkx.spring_layout(simple, seed=0, num_iter=min(500, 50_000 // count))
-    places = torch.tensor([list(layout[node]) for node in range(count)]).nan_to_num()
+    positions = torch.tensor([list(layout[node]) for node in range(count)]).nan_to_num()
     # A long chain is laid across the picture, and stretched to fill it.
-    places = places @ torch.linalg.eigh(places.T.cov(correction=0)).eigenvectors.flip(1)
-    places -= (places.amax(0) + places.amin(0)) / 2
-    graph.node_place = places / places.abs().amax(0).clamp_min(1e-3)
+    positions = positions @ torch.linalg.eigh(positions.T.cov(correction=0)).eigenvectors.flip(1)
+    positions -= (positions.amax(0) + positions.amin(0)) / 2
+    graph.node_position = positions / positions.abs().amax(0).clamp_min(1e-3)
     graph.node_number, graph.node_had_features = torch.arange(count), _has_features(graph)
     x = torch.zeros(count, 1) if graph.x is None else graph.x.reshape(count, -1)
     graph.node_kind = x.argmax(1) if x.is_floating_point() else x[:, 0].long()

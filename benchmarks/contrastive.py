@@ -22,7 +22,7 @@ from torch_geometric.loader import DataLoader
 import augforest
 from augforest.training.objectives import info_nce
 from augforest_graph import GIN
-from augforest_graph.folders import read_tu
+from augforest_graph.datasets.tu import read_tu
 from augforest_graph.presets import graphcl
 from benchmarks import records
 

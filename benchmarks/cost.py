@@ -13,7 +13,7 @@ import numpy as np
 
 import augforest
 from augforest_graph import GIN, MoleculeGIN, fit_baseline, load_molecules
-from augforest_graph.folders import read_tu
+from augforest_graph.datasets.tu import read_tu
 from augforest_vision.models import small_cnn
 from benchmarks import records
 from benchmarks.gabo import BATCH_SIZE, SMALL

@@ -12,7 +12,7 @@ from torchvision.transforms.v2 import functional as F
 
 import augforest
 from augforest_graph import GIN, SizeAndDegree
-from augforest_graph.folders import read_tu
+from augforest_graph.datasets.tu import read_tu
 from augforest_vision.models import small_cnn
 from benchmarks import records
 from benchmarks.quality import EPOCHS

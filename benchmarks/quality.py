@@ -12,7 +12,7 @@ from torchvision.transforms import v2
 
 from augforest.domains import domain_named
 from augforest_graph import GIN
-from augforest_graph.folders import read_tu
+from augforest_graph.datasets.tu import read_tu
 from augforest_graph.presets import graphcl
 from augforest_vision.models import small_cnn
 from benchmarks import records

@@ -17,7 +17,7 @@ from torch_geometric.loader import DataLoader
 import augforest
 from augforest.training.metrics import mean_auroc
 from augforest_graph import GIN
-from augforest_graph.folders import read_tu
+from augforest_graph.datasets.tu import read_tu
 from augforest_graph.presets import graphcl
 from examples.graph_data import read_moleculenet
 

@@ -13,7 +13,7 @@ from torch_geometric.loader import DataLoader, DynamicBatchSampler
 
 import augforest
 from augforest_graph import GIN
-from augforest_graph.folders import read_tu
+from augforest_graph.datasets.tu import read_tu
 
 
 class Graphs(InMemoryDataset):

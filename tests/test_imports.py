@@ -37,7 +37,7 @@ data = [(torch.rand(1, 4, 4), i % 2) for i in range(16)]
 model = lambda: torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(16, 2))"""
     modules = modules_after(FIT.format(setup))
     assert "augforest_graph.domain" in modules
-    assert not modules & {"torch_geometric", "augforest_graph.kernels"}
+    assert not modules & {"torch_geometric", "augforest_graph.ops"}
 
 
 def test_fitting_on_graphs_imports_no_image_library():

@@ -10,15 +10,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from augforest_graph.stores import matrices
-from augforest_graph.stores.arrays import is_dense, on_host
-from augforest_graph.stores.store import stores_of
+from augforest_graph.structure import NO_EDGES, Ints, graph_of
+from augforest_graph.transforms import matrices
+from augforest_graph.transforms.arrays import is_dense, to_numpy
+from augforest_graph.transforms.store import stores_of
 
 COLUMNS = 4
 # Betweenness takes time in proportion to nodes times edges.
 MAX_NODES = 10_000
 # Past this size, the cache starts again.
-_CACHE_BYTES, _BYTES_AN_ENTRY = 2**28, 300
+_CACHE_BYTES, _BYTES_PER_ENTRY = 2**28, 300
 # rustworkx's thread pool would hang a forked DataLoader worker.
 _ONE_THREAD = sys.maxsize
 
@@ -30,13 +31,13 @@ class _Cache:
         self._known: dict[tuple[int, bytes], NDArray[np.float32]] = {}
         self._bytes = 0
 
-    def __call__(self, nodes: int, edges: NDArray[np.int64]) -> NDArray[np.float32]:
+    def __call__(self, nodes: int, edges: Ints) -> NDArray[np.float32]:
         key = nodes, hashlib.blake2b(edges.tobytes(), digest_size=16).digest()
         if (values := self._known.get(key)) is None:
             if self._bytes > _CACHE_BYTES:
                 self._known, self._bytes = {}, 0
             values = self._known[key] = _compute(nodes, edges)
-            self._bytes += values.nbytes + _BYTES_AN_ENTRY
+            self._bytes += values.nbytes + _BYTES_PER_ENTRY
         return values
 
 
@@ -49,25 +50,24 @@ def centralities(data: Any) -> Tensor:
     The columns are log(1 + degree), log(1 + nodes x PageRank), betweenness and closeness.
     """
     (store,), graphs, _ = stores_of(data)
-    starts, edges = store.node_ptr(graphs, data.num_nodes), _edges(store.values).T
-    owners = starts.searchsorted(edges[:, 0], "right") - 1
-    order = owners.argsort(kind="stable")
-    local = (edges - starts[owners, None])[order]
-    ends = np.bincount(owners, minlength=len(starts) - 1).cumsum().tolist()
-    spans = zip(np.diff(starts).tolist(), [0, *ends], ends, strict=False)
+    ptr, edges = store.node_ptr(graphs, data.num_nodes), _edges(store.values).T
+    batch = graph_of(edges[:, 0], ptr)
+    local = (edges - ptr[batch, None])[batch.argsort(kind="stable")]
+    stops = np.bincount(batch, minlength=graphs).cumsum().tolist()
+    spans = zip(np.diff(ptr).tolist(), [0, *stops], stops, strict=False)
     return torch.from_numpy(np.concatenate([_cached(n, local[a:b]) for n, a, b in spans]))
 
 
-def _edges(values: dict[str, Any]) -> NDArray[np.int64]:
+def _edges(values: dict[str, Any]) -> Ints:
     if is_dense(values.get("edge_index")):
-        return on_host(values["edge_index"])
+        return to_numpy(values["edge_index"])
     for name, value in values.items():
         if matrices.is_adjacency(name, value):
-            return matrices.entries_of(value).places
-    return np.empty((2, 0), np.int64)
+            return matrices.entries_of(value)[0]
+    return NO_EDGES
 
 
-def _compute(nodes: int, edges: NDArray[np.int64]) -> NDArray[np.float32]:
+def _compute(nodes: int, edges: Ints) -> NDArray[np.float32]:
     if nodes > MAX_NODES:
         raise ValueError(
             f"generator='classic' takes graphs of up to {MAX_NODES:,} nodes, not {nodes:,}; "

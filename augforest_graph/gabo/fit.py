@@ -187,7 +187,7 @@ def _carve(rig: Rig, split: PseudoSplit, share: float, seed: int) -> Tensor:
     if split == "random":
         carved = hold_out_samples(samples, rig.trainer.task, share, generator)
     else:
-        from augforest_graph.molecules.scaffolds import hold_out_scaffolds
+        from augforest_graph.datasets.molecules.scaffolds import hold_out_scaffolds
 
         smiles = [getattr(samples.source[i], "smiles", None) for i in samples.indices.tolist()]
         if not all(isinstance(text, str) for text in smiles):

@@ -9,7 +9,7 @@ from torch_geometric.utils import degree
 
 from augforest import Node
 from augforest_graph import TreeTransform
-from augforest_graph.folders import read_tu
+from augforest_graph.datasets.tu import read_tu
 from augforest_graph.ops import OPS
 from augforest_graph.presets import graphcl
 from benchmarks.peers import with_pyg

@@ -12,16 +12,17 @@ from hypothesis import strategies as st
 import augforest
 import augforest_graph
 from augforest.training.tasks import Task
-from augforest_graph import MoleculeGIN, text_files
+from augforest_graph import MoleculeGIN
+from augforest_graph.datasets import text_files
 from tests.graph.test_molecules import ODD, RINGS, ROWS, contents, load, table, write
 from tests.helpers import REAL_DATA
 
 Chem = pytest.importorskip("rdkit.Chem")
 
-from augforest_graph.molecules.cell_values import read_numbers  # noqa: E402
-from augforest_graph.molecules.scaffolds import scaffold_of  # noqa: E402
-from augforest_graph.molecules.smiles import parse  # noqa: E402
-from augforest_graph.molecules.table import read_table  # noqa: E402
+from augforest_graph.datasets.molecules.cell_values import read_numbers  # noqa: E402
+from augforest_graph.datasets.molecules.scaffolds import scaffold_of  # noqa: E402
+from augforest_graph.datasets.molecules.smiles import parse  # noqa: E402
+from augforest_graph.datasets.molecules.table import read_table  # noqa: E402
 
 
 def columns(separator=",", **cycles):

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 gemmi = pytest.importorskip("gemmi")
 
 from augforest_graph import ProteinDataset  # noqa: E402
-from augforest_graph.proteins.annotations import read_annotations  # noqa: E402
-from augforest_graph.proteins.structures import read_protein  # noqa: E402
+from augforest_graph.datasets.proteins.annotations import read_annotations  # noqa: E402
+from augforest_graph.datasets.proteins.structures import read_protein  # noqa: E402
 from tests.graph.test_proteins import (  # noqa: E402
     ONE,
     REAL,

@@ -9,10 +9,10 @@ from scipy.spatial.distance import cdist
 pytest.importorskip("gemmi")
 
 from augforest_graph import ProteinDataset
-from augforest_graph.proteins import dataset as building
-from augforest_graph.proteins.annotations import read_annotations
-from augforest_graph.proteins.residues import AMINO_ACIDS
-from augforest_graph.proteins.structures import read_protein
+from augforest_graph.datasets.proteins import dataset as building
+from augforest_graph.datasets.proteins.annotations import read_annotations
+from augforest_graph.datasets.proteins.residues import AMINO_ACIDS
+from augforest_graph.datasets.proteins.structures import read_protein
 from tests.helpers import REAL_DATA
 
 REAL = REAL_DATA / "proteins"

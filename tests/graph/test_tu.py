@@ -10,8 +10,8 @@ from torch_geometric.data import Batch
 from torch_geometric.datasets import TUDataset
 
 from augforest import read_dataset
-from augforest_graph import folders, tu_files
-from augforest_graph.folders import read_tu
+from augforest_graph.datasets import tu, tu_files
+from augforest_graph.datasets.tu import read_tu
 from tests.helpers import REAL_DATA
 
 PAIRS = {"A": "1, 2\n2, 1\n3, 4\n", "graph_indicator": "1\n1\n2\n2\n", "graph_labels": "-1\n1\n"}
@@ -185,7 +185,7 @@ def test_sets_past_the_limits_are_refused(tmp_path, monkeypatch):
         read_dataset(zipped(tmp_path / "bomb.zip", A="1, 2\n" * 10**6))
     with pytest.raises(ValueError, match="bzip2; unpack it"):
         read_dataset(zipped(tmp_path / "bzip2.zip", zipfile.ZIP_BZIP2))
-    monkeypatch.setattr(folders, "MOST_GRAPHS", 1)
+    monkeypatch.setattr(tu, "MOST_GRAPHS", 1)
     with pytest.raises(ValueError, match="2 graphs, and the limit is 1;"):
         read_dataset(write(tmp_path / "toy"))
     monkeypatch.setattr(tu_files, "MOST_BYTES", 20)

@@ -1,0 +1,1 @@
+"""Readers of TU data sets, tables of molecules and protein structures."""

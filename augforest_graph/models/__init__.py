@@ -1,0 +1,1 @@
+"""Graph classifiers that a fit can use as they are."""
