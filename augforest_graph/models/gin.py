@@ -1,6 +1,7 @@
 """A small model, so that a data set alone is enough to start."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -12,6 +13,8 @@ from torch_geometric.utils import degree
 _MOST_DEGREE = 63
 # Up to this many categories, a matrix product is faster than looking rows up.
 _MOST_FOR_A_PRODUCT = 256
+# A loader's last batch may hold one graph, which has no statistics of its own.
+batch_norm = partial(BatchNorm, allow_single_element=True)
 
 
 class GIN(nn.Module):
@@ -94,11 +97,6 @@ class CategoricalEncoder(nn.Module):
         if len(table) > _MOST_FOR_A_PRODUCT:
             return self.table(rows).sum(1)
         return table.new_zeros(len(rows), len(table)).scatter_(1, rows, 1) @ table
-
-
-def batch_norm(width: int) -> nn.Module:
-    # A loader's last batch may hold one graph, which has no statistics of its own.
-    return BatchNorm(width, allow_single_element=True)
 
 
 def _mlp(width: int) -> nn.Module:

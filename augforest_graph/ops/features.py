@@ -68,7 +68,7 @@ def _zero_columns(nodes: NodeSet, masked: Mask, x: Tensor) -> None:
 
 def _add_noise(nodes: NodeSet, sigma: Floats, seed: int, x: Tensor) -> None:
     if (matrix := _as_matrix(x, nodes)) is not None:
-        _add_noise_kernel(matrix, nodes.ptr, sigma, seed)
+        _add_noise_kernel(matrix.ravel(), matrix.shape[1], nodes.ptr, sigma, seed)
     else:
         # The seeds of node types differ in their top bits, which the CPU's generator ignores.
         generator = torch.Generator(x.device).manual_seed(seed % _LARGE_PRIME)
@@ -81,7 +81,7 @@ def _as_matrix(x: Tensor, nodes: NodeSet) -> Any:
     if not (x.is_cpu and x.dtype in _KERNEL_DTYPES and x.is_contiguous()) or x.requires_grad:
         return None
     array = x.numpy()
-    if len(array) != nodes.ptr.item(-1) or not array.size:  # Numba checks no bounds.
+    if len(array) != nodes.ptr.item(-1) or not array.size:  # Kernels check no bounds.
         return None
     return array if array.ndim == 2 else array.reshape(len(array), -1)
 
@@ -114,14 +114,14 @@ def _zero_columns_kernel(x: Any, ptr: Ints, masked: Mask) -> None:
         columns = masked[graph].nonzero()[0]
         for node in range(ptr[graph], ptr[graph + 1]):
             for column in columns:
-                x[node, column] = 0
+                x[np.uint64(node), np.uint64(column)] = 0
 
 
-@kernel("f4[:, ::1], i8[::1], f8[::1], i8")
-def _add_noise_kernel(x: Any, ptr: Ints, sigma: Floats, seed: int) -> None:
+@kernel("f4[::1], i8, i8[::1], f8[::1], i8")
+def _add_noise_kernel(values: Any, width: int, ptr: Ints, sigma: Floats, seed: int) -> None:
+    """The loop is vectorised only with a flat array and an index that cannot be negative."""
     for graph in range(len(sigma)):
         scale = np.float32(sigma[graph])
         if scale != 0:
-            values, first = x[ptr[graph] : ptr[graph + 1]].ravel(), seed + ptr[graph] * x.shape[1]
-            for i in range(len(values)):
-                values[i] += scale * normal(first + i)
+            for i in range(ptr[graph] * width, ptr[graph + 1] * width):
+                values[np.uint64(i)] += scale * normal(seed + i)

@@ -44,7 +44,7 @@ class EdgeMatrix:
 
     def __init__(self, store: Store, name: str, source: NodeSet, target: NodeSet) -> None:
         self.axes = slice(None, None, -1 if is_transposed(name) else 1)  # of source and target
-        matrix, shape = store.values[name], (source.num_rows, target.num_rows)[self.axes]
+        matrix, shape = store.values[name], tuple([source.num_rows, target.num_rows][self.axes])
         if name == "adj" and "mask" in store.values:
             raise ValueError("the graph is padded to a fixed size; put the policy before ToDense")
         if matrices.shape_of(matrix) != shape:

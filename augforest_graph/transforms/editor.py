@@ -145,7 +145,7 @@ class GraphEditor:
             count = value.shape[store.cat_dim(name)]
             if (ptr := np.array([0, count]) if single else store.recorded_ptr(name, count)) is None:
                 raise ValueError(f"the batch does not say which graph {name} is in; collate it")
-            x = value if name.startswith("x") or "feat" in name else None
+            x = value if (name.startswith("x") or "feat" in name) and len(value) == count else None
             store.sets[name] = nodes = NodeSet(ptr, count, x, [])
             sets.append(nodes)
         if "node" not in store.sets and store.values.keys() & {"num_nodes", "batch", "ptr"}:

@@ -13,7 +13,9 @@ from augforest_graph.transforms.roles.names import words
 
 
 def is_sparse(value: Any) -> bool:
-    return not is_dense(value) and isinstance(value, Tensor | SparseTensor)
+    if isinstance(value, Tensor):
+        return value.layout is not torch.strided
+    return isinstance(value, SparseTensor)
 
 
 def is_adjacency(name: str, value: Any) -> bool:

@@ -12,7 +12,7 @@ from torch_geometric.data import Batch
 from augforest_graph import _pyg_compat as pyg
 from augforest_graph.structure import Ints, ptr_to_batch
 from augforest_graph.transforms import matrices
-from augforest_graph.transforms.arrays import index_for, is_dense, like, select, to_numpy
+from augforest_graph.transforms.arrays import index_for, like, select, to_numpy
 
 COUNTS = frozenset({"num_nodes", "num_edges", "ptr"})
 # What PyG's node and link loaders add to a batch.
@@ -23,6 +23,7 @@ class Store:
     """Attributes are replaced and never written to, so the caller's tensors stay as they are.
 
     Attributes:
+        slices, incs: What a batch has recorded for each attribute, in order to be split again.
         sets: The store's `NodeSet`, `EdgeSet` and `NodeIndex` objects, each under the role of the
             attributes that have a row for each of its entries.
         members: The role, name and dimension of each such attribute.
@@ -55,7 +56,7 @@ class Store:
         return "" if role in ("node", "edge") and role not in self.sets else role
 
     def cat_dim(self, name: str) -> Any:
-        value = self.values.get(name)
+        value = self.values[name]
         if isinstance(value, Tensor | np.ndarray) and value.ndim:
             return self.data.__cat_dim__(name, value, self.storage)
         return 0
@@ -77,7 +78,7 @@ class Store:
         x, count = self.values.get("x"), self.values.get("num_nodes")
         if x is None:
             return int(self.storage.num_nodes or 0)
-        if not (is_dense(x) and x.ndim):
+        if not (isinstance(x, Tensor) and x.layout is torch.strided and x.ndim):
             raise TypeError("x must be a dense tensor with a row for each node; convert it first")
         if count is not None and count != len(x):
             raise ValueError(f"x has {len(x)} rows but num_nodes is {count}; correct one of them")

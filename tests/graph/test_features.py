@@ -52,3 +52,17 @@ def test_each_node_type_gets_noise_of_its_own(dtype):
     graph = HeteroData({kind: {"x": torch.zeros(6, 3, dtype=dtype)} for kind in "ab"})
     result = TreeTransform(Node("feature_noise"))(graph)
     assert (result["a"].x != result["b"].x).all()
+
+
+class NodesInColumns(Data):
+    def __cat_dim__(self, key, value, *args):
+        return 1
+
+    def __inc__(self, key, value, *args):
+        return self.x_s.size(1) if key == "edge_index_s" else 0
+
+
+@pytest.mark.parametrize("op", ["mask_nodes", "mask_features", "feature_noise"])
+def test_features_without_a_row_for_each_node_are_not_written_to(op):
+    graph = NodesInColumns(x_s=torch.ones(2, 500), edge_index_s=ring(500).edge_index)
+    assert torch.equal(TreeTransform(Node(op, 0.5))(graph).x_s, graph.x_s)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch_geometric import transforms as T
 from torch_geometric.data import Batch, Data, HeteroData
-from torch_geometric.loader import LinkLoader, NodeLoader
+from torch_geometric.loader import ClusterData, ClusterLoader, LinkLoader, NodeLoader
 from torch_geometric.sampler import BaseSampler, HeteroSamplerOutput, SamplerOutput
 from torch_geometric.sampler.neighbor_sampler import edge_sample, node_sample
 from torch_geometric.utils import scatter, trim_to_layer
@@ -193,3 +193,24 @@ def test_the_roots_of_a_shadow_batch_stay(op):
     assert result.node_id[result.root_n_id].tolist() == [7, 1, 5]
     assert result.batch[result.root_n_id].tolist() == [0, 1, 2]
     assert (result.y.tolist(), result.num_nodes < 9) == ([0, 1, 1], True)
+
+
+class ClustersWithoutMetis(ClusterData):
+    def _metis(self, edge_index, num_nodes):
+        return torch.arange(num_nodes) % self.num_parts
+
+
+@pytest.mark.parametrize("sparse_format", ["csr", "csc"])
+@pytest.mark.parametrize("op", STRUCTURAL)
+def test_a_batch_of_clusters_is_an_ordinary_graph(op, sparse_format):
+    nodes = torch.arange(60)
+    whole = random_graph(60, 0.2, y=nodes % 7, train_mask=nodes < 20, year=nodes + 1900)
+    clusters = ClustersWithoutMetis(whole, 4, log=False, sparse_format=sparse_format)
+    for before in ClusterLoader(clusters, batch_size=2):
+        after = TreeTransform(Node(op, 0.3))(before)
+        assert pairs(after.edge_index) != pairs(before.edge_index)
+        for name in ("x", "y", "train_mask", "year"):
+            assert torch.equal(after[name], whole[name][after.node_id])
+        edges = after.node_id[after.edge_index]
+        is_old = torch.tensor([pair in pairs(whole.edge_index) for pair in pairs(edges)])
+        assert torch.equal(after.edge_attr[is_old], edges.sum(0).float()[is_old])

@@ -89,6 +89,11 @@ def test_only_a_whole_cell_is_a_smiles(text, tmp_path):
     assert load(tmp_path, table() + f'"{text}",1', skip_invalid=True).skipped == [22]
 
 
+@pytest.mark.parametrize("header", ["smiles,active (Smith; 2020)", 'smiles,"active; 1 uM"'])
+def test_a_name_may_hold_another_separator(header, tmp_path):
+    assert contents(load(tmp_path, table(header))) == contents(load(tmp_path, table()))
+
+
 def test_a_cxsmiles_suffix_is_part_of_the_smiles(tmp_path):
     plain, extended = (table() + f'"C[C@H](N)O{end}",1' for end in ("", " |&1:1,r|"))
     assert contents(load(tmp_path, extended)) == contents(load(tmp_path, plain))

@@ -155,6 +155,9 @@ def test_ogbs_own_data_set_equals_its_table(ogb, tmp_path, monkeypatch):
     molecules = augforest_graph.load_molecules(dataset)
     assert contents(molecules) == contents(augforest_graph.load_molecules(root))
     assert molecules.test[0].smiles == RINGS[17]
+    for rearranged in (dataset.shuffle(), dataset[:10]):  # Its SMILES and split would not follow.
+        with pytest.raises(ValueError, match="neither sliced nor shuffled"):
+            augforest_graph.load_molecules(rearranged)
 
 
 def test_real_tables_keep_every_row():

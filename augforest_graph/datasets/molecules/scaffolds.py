@@ -7,13 +7,7 @@ import rustworkx
 import torch
 from torch import Tensor
 
-from augforest_graph.datasets.molecules.smiles import (
-    Chem,
-    bonded_atoms,
-    parse,
-    rdBase,
-    smiles_fault,
-)
+from augforest_graph.datasets.molecules.smiles import Chem, parse, rdBase, smiles_fault
 
 TRAIN_SHARE, VAL_SHARE = 0.8, 0.1
 
@@ -25,14 +19,14 @@ def scaffold_of(molecule: Any) -> str:
     """
     if not molecule.GetRingInfo().NumRings():
         return ""
-    bonds = bonded_atoms(map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())))
-    graph: rustworkx.PyGraph[int, None] = rustworkx.PyGraph()
+    bonds = map(molecule.GetBondWithIdx, range(molecule.GetNumBonds()))
+    pairs = [(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in bonds]
+    graph: Any = rustworkx.PyGraph()
     graph.add_nodes_from(range(molecule.GetNumAtoms()))
-    graph.add_edges_from_no_data(bonds)
-    # The rings and their links are the graph's 2-core.
-    side_chains = {atom for atom, k in rustworkx.core_number(graph).items() if k < 2}
-    both_ways = bonds + [(second, first) for first, second in bonds]
-    core = Chem.RWMol(molecule)
+    graph.add_edges_from_no_data(pairs)
+    core_numbers: Any = rustworkx.core_number(graph)  # The rings and their links are the 2-core.
+    side_chains = {atom for atom, number in core_numbers.items() if number < 2}
+    core, both_ways = Chem.RWMol(molecule), pairs + [pair[::-1] for pair in pairs]
     for outer, inner in [(a, b) for a, b in both_ways if a in side_chains and b not in side_chains]:
         if core.GetBondBetweenAtoms(outer, inner).GetBondType() == Chem.BondType.DOUBLE:
             side_chains.remove(outer)
@@ -63,9 +57,7 @@ def scaffold_split(scaffolds: Sequence[str]) -> list[list[int]]:
     train: list[int] = []
     val: list[int] = []
     test: list[int] = []
-    for rows in sorted(
-        _rows_by_scaffold(scaffolds), key=lambda rows: (len(rows), rows[0]), reverse=True
-    ):
+    for rows in sorted(_group_rows(scaffolds), key=lambda own: (len(own), own[0]), reverse=True):
         if len(train) + len(rows) <= TRAIN_SHARE * len(scaffolds):
             train += rows
         elif len(train) + len(val) + len(rows) <= (TRAIN_SHARE + VAL_SHARE) * len(scaffolds):
@@ -78,9 +70,7 @@ def scaffold_split(scaffolds: Sequence[str]) -> list[list[int]]:
 def hold_out_scaffolds(smiles: Sequence[Any], share: float, generator: torch.Generator) -> Tensor:
     """A mask of random whole scaffolds, which make up at most `share` of the molecules."""
     molecules = ((text, None if smiles_fault(text) else parse(text)) for text in smiles)
-    groups = _rows_by_scaffold(
-        scaffold_of(molecule) if molecule else t for t, molecule in molecules
-    )
+    groups = _group_rows(scaffold_of(molecule) if molecule else t for t, molecule in molecules)
     held: list[int] = []
     for number in torch.randperm(len(groups), generator=generator).tolist():
         if len(held) + len(groups[number]) <= share * len(smiles):
@@ -90,7 +80,7 @@ def hold_out_scaffolds(smiles: Sequence[Any], share: float, generator: torch.Gen
     return mask
 
 
-def _rows_by_scaffold(scaffolds: Iterable[str]) -> list[list[int]]:
+def _group_rows(scaffolds: Iterable[str]) -> list[list[int]]:
     rows: dict[str, list[int]] = {}
     for row, scaffold in enumerate(scaffolds):
         rows.setdefault(scaffold, []).append(row)

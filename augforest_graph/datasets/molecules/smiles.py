@@ -1,6 +1,6 @@
 """From a SMILES string to a molecule and its graph."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -75,14 +75,11 @@ def molecule_to_graph(molecule: Any) -> Data:
     # By index, which is several times as fast as RDKit's sequences.
     atoms = list(map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms())))
     bonds = list(map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())))
-    pairs = np.array(bonded_atoms(bonds), np.int64).reshape(-1, 2).T
-    edge_index = torch.from_numpy(np.stack([pairs, pairs[::-1]], 2).reshape(2, -1))
+    pairs = [(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in bonds]
+    both_ways = np.array([pair + pair[::-1] for pair in pairs], np.int64).reshape(-1, 2)
+    edge_index = torch.from_numpy(both_ways.T.copy())
     edge_attr = _encode(bonds, Chem.Bond, BOND_COLUMNS).repeat_interleave(2, 0)
     return Data(_encode(atoms, Chem.Atom, ATOM_COLUMNS), edge_index, edge_attr)
-
-
-def bonded_atoms(bonds: Iterable[Any]) -> list[tuple[int, int]]:
-    return [(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in bonds]
 
 
 def _encode(parts: list[Any], kind: type, columns: Sequence[Column]) -> Tensor:

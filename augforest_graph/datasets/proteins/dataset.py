@@ -148,7 +148,8 @@ def _build(
 
 def _read(files: ProteinFiles, cutoff: float) -> ContactGraph:
     for chosen, copy in files.copies:
-        if not all(map(np.array_equal, read_file(chosen, cutoff), read_file(copy, cutoff))):
+        both: list[Any] = [read_file(chosen, cutoff), read_file(copy, cutoff)]
+        if not all(map(np.array_equal, *both)):
             raise ValueError(
                 f"{chosen} and {copy} hold different structures of one protein; "
                 "rename or remove one"

@@ -47,7 +47,8 @@ class RolesByShape:
         return self.sampled and name in loaders.RECORDS
 
     def shape(self, name: str) -> Shape:
-        return measure(self.store, name, self.store.values[name], self.structure.num_graphs)
+        value, dim = self.store.values[name], self.store.cat_dim(name)
+        return measure(self.store, name, value, dim, self.structure.num_graphs)
 
     def possible(self, name: str, shape: Shape) -> list[str]:
         node_task = name == "y" and any(map(self._shows_node_task, self.store.values))
@@ -147,7 +148,7 @@ class RolesByShape:
             return
         for key, value in mapping.items():
             inner = f"{name}_{key}"
-            shape = measure(self.store, inner, value, self.structure.num_graphs)
+            shape = measure(self.store, inner, value, 0, self.structure.num_graphs)
             possible = self.possible(inner, shape)
             follows = "graph" not in possible and any(self._may_move(r, shape) for r in possible)
             is_index = names.is_index(inner) or names.is_split(inner) or names.is_split(str(key))

@@ -35,10 +35,10 @@ class Shape(NamedTuple):
         return Shape(fits, shortest, longest, *map(all, zip(self[3:], other[3:], strict=True)))
 
 
-def measure(store: Store, name: str, value: Any, graphs: int) -> Shape:
-    dim = 0 if is_sparse(value) else store.cat_dim(name)
+def measure(store: Store, name: str, value: Any, dim: Any, graphs: int) -> Shape:
+    """`dim` is the one along which PyG concatenates the attribute."""
     if is_sparse(value):
-        shape = tuple(value.shape if isinstance(value, Tensor) else value.sizes())
+        shape, dim = tuple(value.shape if isinstance(value, Tensor) else value.sizes()), 0
     elif getattr(value, "ndim", 0) and isinstance(dim, int):  # also from pandas or SciPy
         shape = value.shape
     elif isinstance(value, list | tuple | TensorFrame):
