@@ -25,7 +25,7 @@ def draw(axes: Any, graph: Any) -> None:
     """Added edges are red. A node is white if it is masked, and else coloured by its features."""
     positions, before = graph.node_position.numpy(), graph.node_number.numpy()
     edges = _edges(graph)
-    is_old = [(a, b) in graph.old_edges.pairs for a, b in before[edges].tolist()]
+    is_old = [(a, b) in graph.old_edges for a, b in before[edges].tolist()]
     for old, colour in ((True, "#8a8f98"), (False, "#d1495b")):
         segments = positions[edges[np.equal(is_old, old)]]
         with_gaps = np.concatenate([segments, np.full((len(segments), 1, 2), np.nan)], 1)
@@ -36,13 +36,6 @@ def draw(axes: Any, graph: Any) -> None:
     size = min(24, 450 / len(colours) ** 0.9)
     axes.scatter(*positions.T, s=size, c=colours, edgecolors="#444", linewidths=0.4, zorder=2)
     axes.set(xlim=(-1.1, 1.1), ylim=(-1.1, 1.1), aspect="equal")
-
-
-class _Edges:
-    """The edges before any op. Ops would edit a tensor, but leave an unknown object alone."""
-
-    def __init__(self, graph: Data) -> None:
-        self.pairs = set(map(tuple, _edges(graph).tolist()))
 
 
 def _edges(graph: Data) -> np.ndarray:
@@ -56,10 +49,10 @@ def _laid_out(graph: Any) -> Data:
         raise ValueError(f"preview draws homogeneous graphs of 1 to {MAX_NODES:,} nodes; pick such")
     graph = graph.clone().cpu()
     count = graph.num_nodes = graph.num_nodes
-    graph.old_edges = _Edges(graph)
+    graph.old_edges = set(map(tuple, _edges(graph).tolist()))  # Ops leave a set alone.
     simple: rustworkx.PyGraph[int, None] = rustworkx.PyGraph(multigraph=False)
     simple.add_nodes_from(range(count))
-    simple.add_edges_from_no_data(sorted(graph.old_edges.pairs))
+    simple.add_edges_from_no_data(sorted(graph.old_edges))
     layout = rustworkx.spring_layout(simple, seed=0, num_iter=min(500, 50_000 // count))
     positions = torch.tensor([list(layout[node]) for node in range(count)]).nan_to_num()
     # A long chain is laid across the picture, and stretched to fill it.

@@ -63,6 +63,13 @@ def test_stray_quotes_are_named_by_the_line_that_opens_them(header, names, tmp_p
 
 
 @pytest.mark.parametrize("header", LAYOUTS)
+def test_stray_quotes_lose_no_rows_that_omit_their_last_cell(header, tmp_path):
+    text = named(header, {3: '"Tris buffer', 9: 'plate 5"'}).replace(header, f"{header},note")
+    with pytest.raises(ValueError, match=r"line 5: .*stray quote"):
+        load(tmp_path, text)
+
+
+@pytest.mark.parametrize("header", LAYOUTS)
 def test_cells_with_quotes_and_line_breaks_lose_no_row(header, tmp_path):
     names = {1: '"two\nlines"', 2: '"N\nC, O\n""so"""', 5: 'plate 5"', 6: "5'-AMP"}
     molecules = load(tmp_path, named(header, names) + "?,?,?\n", skip_invalid=True)
@@ -92,6 +99,11 @@ def test_only_a_whole_cell_is_a_smiles(text, tmp_path):
 @pytest.mark.parametrize("header", ["smiles,active (Smith; 2020)", 'smiles,"active; 1 uM"'])
 def test_a_name_may_hold_another_separator(header, tmp_path):
     assert contents(load(tmp_path, table(header))) == contents(load(tmp_path, table()))
+
+
+def test_decimal_commas_and_a_footer_do_not_make_the_comma_the_separator(tmp_path):
+    text = table("smiles;IC50, nM", "{};{},5") + "Saved on May 3, 2020\n"
+    assert load(tmp_path, text, skip_invalid=True).tasks == ["IC50, nM"]
 
 
 def test_a_cxsmiles_suffix_is_part_of_the_smiles(tmp_path):

@@ -57,11 +57,11 @@ def load_molecules(
             `split/scaffold/{train,valid,test}.csv.gz`, and either one CSV file or OGB's
             `mapping/mol.csv.gz`.
         smiles: The column of SMILES. By default, the one that is named so.
-        labels: The column or columns to predict. By default, the only column of numbers that is no
-            identifier; or all of them, if all hold yes or no.
+        labels: The column or columns to predict. By default, the only column of numbers that is
+            not an identifier; or all of them, if all hold yes or no.
         task: Whether a table's labels are "classes" or "regression" targets. It is needed only for
             small whole numbers that could be either.
-        skip_invalid: Leave out rows that are no molecule, instead of raising.
+        skip_invalid: Leave out rows without a valid molecule, instead of raising.
     """
     if task is not None and task not in get_args(LabelKind):
         raise ValueError(f"task must be one of {get_args(LabelKind)}, not {task!r}")
@@ -89,7 +89,7 @@ def _from_table(
     task: LabelKind | None,
     skip_invalid: bool,
 ) -> Molecules:
-    """`split` has the lines of each part. What is quick to check comes before the graphs."""
+    """`split` has the lines of each part. The quick checks come before any graph is built."""
     texts = table.cells(table.position(table.smiles))
     reasons: dict[int, str] = {}
 
@@ -150,10 +150,8 @@ def _from_ogb(dataset: Any) -> Molecules:
 
 
 def _table_in(folder: Path) -> Path:
-    found = [*folder.glob("mapping/mol.csv.gz")] or sorted(
-        path for path in folder.glob("[!.]*") if path.name.lower().endswith((".csv", ".csv.gz"))
-    )
-    if len(found) != 1:
+    tables = (p for p in folder.glob("[!.]*") if p.name.lower().endswith((".csv", ".csv.gz")))
+    if len(found := [*folder.glob("mapping/mol.csv.gz")] or list(tables)) != 1:
         raise ValueError(f"{folder} holds {len(found)} CSV files; pass the path of one")
     return found[0]
 

@@ -68,11 +68,12 @@ def read_table(path: Path, smiles: str | None) -> Table:
         raise ValueError(f"the table is past the limit of {MAX_CELLS:,} cells; remove some columns")
     table = Table(names, separator, _smiles_column(names) if smiles is None else smiles)
     position = table.position(table.smiles)
-    if _count_molecule_lines(header_lines[1:], table, position):
-        raise _stray_quote(title_lines + 1, "it takes in the rows below")
+    if _count_molecule_lines(header_lines[1:], separator, position, len(names)):
+        raise _stray_quote(title_lines + 1, "it includes the rows below")
     for line, cells, lines in records:
-        if len(lines) > 1 and _count_molecule_lines(lines, table, position) > 1:
-            raise _stray_quote(line, f"it takes in the rows up to line {line + len(lines) - 1}")
+        width = max(min(len(cells), len(names)), position + 1)  # Rows may omit their last cells.
+        if len(lines) > 1 and _count_molecule_lines(lines, separator, position, width) > 1:
+            raise _stray_quote(line, f"it includes the rows up to line {line + len(lines) - 1}")
         if any(cells):
             table.rows[line] = cells
     if not table.rows:
@@ -99,14 +100,14 @@ def _records(path: Path, skip: int, separator: str) -> Iterator[tuple[int, list[
         raise _stray_quote(line, str(error)) from None
 
 
-def _count_molecule_lines(lines: Sequence[str], table: Table, position: int) -> int:
+def _count_molecule_lines(lines: Sequence[str], separator: str, position: int, width: int) -> int:
     """How many of the lines would be rows with a molecule, if quotes meant nothing.
 
     Two stray quotes make valid CSV. Only this tells them from a cell with line breaks in it.
     """
-    width, count = len(table.names), 0
+    count = 0
     for line in lines:
-        cells = [cell.strip().strip('"') for cell in line.split(table.separator)]
+        cells = [cell.strip().strip('"') for cell in line.split(separator)]
         # From either end, since a quoted cell on one side may hold separators.
         if len(cells) >= width:
             count += not (smiles_fault(cells[position]) and smiles_fault(cells[position - width]))
@@ -124,9 +125,10 @@ def _find_header(lines: Sequence[str], smiles: str | None) -> tuple[int, str]:
     """The number of lines above the columns' names, and the separator."""
     found = []
     for number in range(len(lines)):
-        # A name may hold another separator, but the rows below all have the right one.
-        below = lines[number + 1 :]
-        for separator in sorted(_SEPARATORS, key=lambda s: sum(s not in line for line in below)):
+        # A name may hold another separator, so one that most rows lack is tried last.
+        rows = lines[number + 1 :]
+        is_rare = {mark: sum(mark in row for row in rows) < len(rows) / 2 for mark in _SEPARATORS}
+        for separator in sorted(_SEPARATORS, key=is_rare.__getitem__):
             reader = csv.reader(lines[number:], delimiter=separator, skipinitialspace=True)
             try:
                 names = [name.strip() for name in next(reader)]
