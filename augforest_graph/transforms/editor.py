@@ -52,7 +52,7 @@ class GraphEditor:
         self.data = data = pyg.shallow_copy(data)
         self.stores, graphs, self.sampled = stores_of(data)
         self.structure = Structure(graphs, [], [], [])
-        self.counted: dict[str, list[str]] = {}  # see `increments.counted_sets`
+        self.counted: dict[str, list[str]] = {}  # See `increments.counted_sets`.
         self._in_num_nodes: list[NodeSet] = []  # the sets that a subclass's `num_nodes` adds up
         if not plain and HeteroData in type(data).__mro__:
             for store in self.stores:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import torch
 
-_UNKNOWN = {"", "na", "n/a", "nan", "#n/a", "null", "none", "-"}
+UNKNOWN = {"", "na", "n/a", "nan", "#n/a", "null", "none", "-"}
 YES_OR_NO = {"true": 1.0, "yes": 1.0, "active": 1.0, "false": 0.0, "no": 0.0, "inactive": 0.0}
 _MINUS_SIGN = "\N{MINUS SIGN}"
 _LARGEST = torch.finfo(torch.float32).max
@@ -23,10 +23,6 @@ _QUANTITY = re.compile(
 )
 
 
-def is_unknown(cell: str) -> bool:
-    return cell.lower() in _UNKNOWN
-
-
 def is_quantity(cell: str) -> bool:
     """Whether the cell is meant as a value, even if it cannot be a label as it stands."""
     return cell.lower() in YES_OR_NO or bool(_QUANTITY.fullmatch(cell))
@@ -35,7 +31,7 @@ def is_quantity(cell: str) -> bool:
 def number_in(cell: str, decimal_mark: str = ".") -> float | None:
     """NaN if the value is unknown, and `None` if the cell holds something else."""
     word = cell.lower().replace(_MINUS_SIGN, "-")
-    if word in _UNKNOWN or word in YES_OR_NO:
+    if word in UNKNOWN or word in YES_OR_NO:
         return YES_OR_NO.get(word, math.nan)
     if grouped := _GROUPED[decimal_mark].match(word):
         word = re.sub(r"[^-\d]", "", grouped[0]) + word[grouped.end() :]
@@ -65,7 +61,7 @@ def read_numbers(name: str, cells: Mapping[int, str], separator: str) -> list[fl
                 "or nothing if it is unknown"
             )
     if len(point) == len(comma):
-        known = {cell for cell in distinct if not is_unknown(cell)}
+        known = {cell for cell in distinct if cell.lower() not in UNKNOWN}
         unclear = {cell for cell in known if point[cell] != comma[cell]}
         # Files with semicolons come from countries that use either mark. There, three digits after
         # the mark in every cell are decimals, and a mix of 350 and 1.200 could be anything.

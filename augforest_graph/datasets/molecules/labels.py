@@ -59,7 +59,7 @@ def _label_columns(table: Table) -> list[str]:
     candidates, notations = [], set()
     for name, position in others:
         cells = Counter(table.cells(position).values())
-        known = {cell: count for cell, count in cells.items() if not cell_values.is_unknown(cell)}
+        known = {cell: n for cell, n in cells.items() if cell.lower() not in cell_values.UNKNOWN}
         total, quantities = sum(known.values()), list(filter(cell_values.is_quantity, known))
         if not known or (_IDENTIFIER.fullmatch(_words(name)) and len(known) > total / 2):
             continue
