@@ -60,8 +60,10 @@ def _fit(args: argparse.Namespace) -> None:
     print(data.summary, file=sys.stderr)
     # Beside the output, so that a folder that cannot be written to fails before the search.
     checkpoint = output.with_name(f"{output.name}.checkpoint")
-    policy: Any = augforest.fit_tree(
-        *(data.make_model, data.train, data.val),
+    policy = augforest.fit_tree(
+        data.make_model,
+        data.train,
+        data.val,
         epochs=args.epochs,
         batch_size=min(max(len(data.train) // _STEPS_AN_EPOCH, _LEAST_BATCH), _MOST_BATCH),
         seed=args.seed,
@@ -70,8 +72,7 @@ def _fit(args: argparse.Namespace) -> None:
         checkpoint=checkpoint,
         progress=sys.stderr.isatty(),
     )
-    if data.settings:
-        policy = policy.with_settings(**data.settings)
+    policy = policy.with_settings(**data.settings)
     policy.provenance["data"] = data.summary
     policy.save(output)
     remove_checkpoint(checkpoint)

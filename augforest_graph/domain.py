@@ -16,10 +16,16 @@ from augforest.policy.ops import Op
 from augforest_graph.policies import SHIPPED
 
 if TYPE_CHECKING:
+<<<<<<< HEAD
     from augforest.data.domain import FitDomain
     from augforest.plots.previews import Viewer
     from augforest_graph.forest import ForestTransform
     from augforest_graph.transform import TreeTransform
+=======
+    from augforest.domains import Domain
+    from augforest_graph.transforms.forest import ForestTransform
+    from augforest_graph.transforms.tree import TreeTransform
+>>>>>>> graphs14
 
 PAPER_OPS = ("drop_nodes", "permute_edges", "subgraph", "mask_nodes")
 
@@ -58,15 +64,20 @@ class Graphs:
 
         return viewer
 
+<<<<<<< HEAD
     def read_folder(self, path: Path) -> DatasetOnDisk | None:
         from augforest_graph.folders import read_folder
+=======
+    def read_folder(self, path: Path) -> Problem | None:
+        from augforest_graph.datasets.tu import read_folder
+>>>>>>> graphs14
 
         return read_folder(path)
 
     def fitted(self, inputs: Iterable[Any]) -> "Graphs":
-        from augforest_graph.survey import surveyed_roles
+        from augforest_graph.transforms.roles.dataset import infer_roles
 
-        return Graphs(surveyed_roles(inputs))
+        return Graphs(infer_roles(inputs))
 
     def fixed_policies(self, item: Any, objective: str) -> dict[str, "TreeTransform"]:
         from augforest_graph import presets
@@ -92,7 +103,7 @@ class Graphs:
         return graph, label
 
     def tensors(self, item: Any) -> list[Tensor]:
-        from augforest_graph.stores.matrices import dense_parts
+        from augforest_graph.transforms.matrices import dense_parts
 
         # By name, since the order in which attributes were set is no part of a graph.
         values = (store[key] for store in item.stores for key in sorted(store))
@@ -109,9 +120,9 @@ class Graphs:
             ) from error
 
     def separate(self, batch: Any) -> list[Any]:
-        from augforest_graph.stores.splitting import Split
+        from augforest_graph.transforms.separation import SeparatedBatch
 
-        return Split(batch, self._roles).graphs
+        return SeparatedBatch(batch, self._roles).graphs
 
     def model_input(self, batch: Any) -> Any:
         return batch
@@ -122,12 +133,12 @@ class Graphs:
         return float(len(olds) != len(news) or not all(same))
 
     def transform(self, root: Node, **settings: Any) -> "TreeTransform":
-        from augforest_graph.transform import TreeTransform
+        from augforest_graph.transforms.tree import TreeTransform
 
         return TreeTransform(root, **{"roles": self._roles, **settings})
 
     def forest(self, *arguments: Any, **options: Any) -> "ForestTransform":
-        from augforest_graph.forest import ForestTransform
+        from augforest_graph.transforms.forest import ForestTransform
 
         return ForestTransform(*arguments, **options)
 

@@ -58,6 +58,7 @@ class ForestPolicy(Policy, Generic[TreeT]):
     ) -> None:
         if not isinstance(trees, Mapping) or not 0 < len(trees) <= MAX_GROUPS:
             raise ValueError(f"trees must be a dict from 1 to {MAX_GROUPS:,} groups to their trees")
+        super().__init__()
         self._trees: dict[Group, TreeT] = {
             as_group(group): tree if isinstance(tree, self.tree_type) else self.tree_type(tree)
             for group, tree in trees.items()
@@ -80,6 +81,10 @@ class ForestPolicy(Policy, Generic[TreeT]):
         self._model: tuple[nn.Module, ...] = ()
         self.report: Any = None
         self.provenance: dict[str, Any] = {}
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """A domain builds here what it needs to apply the trees."""
 
     @property
     def domain(self) -> str:
@@ -106,6 +111,10 @@ class ForestPolicy(Policy, Generic[TreeT]):
 
     def importances(self) -> dict[Group, dict[str, float]]:
         return {group: tree.importances() for group, tree in self._trees.items()}
+
+    def with_settings(self, **settings: Any) -> Self:
+        """A copy of this forest whose trees have other keyword arguments."""
+        return self._with_trees({g: t.with_settings(**settings) for g, t in self._trees.items()})
 
     def with_shares(self, groups: Any) -> Self:
         """A copy of this forest whose shares are counted from a whole data set's groups."""
@@ -236,7 +245,7 @@ class ForestPolicy(Policy, Generic[TreeT]):
     def _names(self) -> str:
         return ", ".join(map(repr, list(self._trees)[:20]))
 
-    def _joint_walk(self, ops: Mapping[str, Any]) -> tuple[PathSampler[Any], Uniforms]:
+    def _joint_sampler(self, ops: Mapping[str, Any]) -> tuple[PathSampler[Any], Uniforms]:
         """For batches. Each op is the one that its tree was built with."""
         trees = self._tree_list
         sampler = PathSampler([tree.root for tree in trees], ops, [tree.ops for tree in trees])

@@ -1,8 +1,8 @@
 """What every domain's tree transform shares."""
 
 from collections.abc import Mapping
-from contextvars import ContextVar
-from typing import Any, ClassVar, Generic
+from contextvars import ContextVar, copy_context
+from typing import Any, ClassVar, Generic, Self
 
 import torch
 
@@ -33,6 +33,7 @@ class TreePolicy(Policy, Generic[OpT]):
                 f"expected an augforest.Node, not {type(root).__name__}; "
                 "to open a saved policy, call augforest.load"
             )
+        super().__init__()
         known: Mapping[str, Any] = {**ops, **(ops_of_pickle.get() or {})}
         self._root = resolve(root, known)
         names = sorted({node.op for node in root.nodes()} & set(known))
@@ -61,6 +62,15 @@ class TreePolicy(Policy, Generic[OpT]):
     def units(self) -> dict[str, str]:
         """The unit of the magnitude, for each op in the tree that has one."""
         return {op.name: op.scale.unit for op in self._sampler.ops if op.scale}
+
+    def with_settings(self, **settings: Any) -> Self:
+        """A copy of this policy with other keyword arguments, such as `mask_fill=255`."""
+        context = copy_context()  # Its ops stay the same, whatever has been registered since.
+        context.run(ops_of_pickle.set, {op.name: op for op in self.ops})
+        policy = context.run(type(self), self.root, **self.settings | settings)
+        policy.annotate(self._importances, self.provenance)
+        policy.report = self.report
+        return policy
 
     def importances(self) -> dict[str, float]:
         """How far each op lowered the search's validation loss, largest first."""

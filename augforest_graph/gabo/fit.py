@@ -164,7 +164,7 @@ def _pseudo_validation(
             samples, task.strata(task.collate(samples.targets)), share, generator
         )
     else:
-        from augforest_graph.molecules.scaffolds import hold_out_scaffolds
+        from augforest_graph.datasets.molecules.scaffolds import hold_out_scaffolds
 
         smiles = [getattr(samples.store[i], "smiles", None) for i in samples.indices.tolist()]
         if not all(isinstance(text, str) for text in smiles):

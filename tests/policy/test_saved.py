@@ -4,11 +4,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch_geometric.data import Data
+from safetensors.torch import load_file
+from torch_geometric.data import Batch, Data
 
 import augforest
 from augforest import Node
-from augforest_graph import SizeAndDegree
+from augforest_graph import GIN, MoleculeGIN, SizeAndDegree
 
 SAVED = Path(__file__).parent / "saved"
 EITHER = Node("any_of", p=0.25, choices=[Node("cutout", 0.5), Node("invert")])
@@ -70,3 +71,13 @@ def test_a_released_augmenter_opens_whole():
     assert model(graph) == pytest.approx([0.357, -0.439, -1.142], abs=1e-3)
     assert model.eval()(graph) == pytest.approx([0.361, -0.32, -1.658], abs=1e-3)
     assert policy.provenance == {"seed": 0}
+
+
+def test_the_weights_of_released_graph_models_load_and_predict_alike():
+    models = torch.nn.ModuleList([GIN([2] * 9, 1, 4, 1), MoleculeGIN(1, 4, 2)]).eval()
+    models.load_state_dict(load_file(SAVED / "graph-models-1.safetensors"))
+    graph = Data(torch.eye(2, 9).long(), torch.tensor([[0, 1], [1, 0]]), torch.ones(2, 3).long())
+    for _ in range(2):
+        outputs = [model(Batch.from_data_list([graph])).item() for model in models]
+        assert outputs == pytest.approx([-0.110845, 0.935616], abs=1e-5)
+        models.load_state_dict(models.state_dict())
