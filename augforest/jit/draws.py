@@ -1,4 +1,4 @@
-"""Random numbers in kernels. A kernel counts up from its seed, and draws one for each count."""
+"""Random numbers in kernels. Each is a hash of a counter, which starts at the kernel's seed."""
 
 import numpy as np
 import torch
@@ -26,11 +26,11 @@ def uniform(counter: int) -> float:
 
 @helper
 def normal(counter: int) -> np.float32:
-    """Looking a quantile up is several times faster than a normal generator."""
+    """Standard normal, from a table of quantiles, which is several times faster than a formula."""
     return _QUANTILES[scrambled(counter) & (len(_QUANTILES) - 1)]
 
 
 @helper
 def round_at_random(amount: float, counter: int) -> int:
-    """Up or down, so that small samples get the right amount on average."""
+    """Round up or down at random, so that the mean is `amount`."""
     return int(amount + uniform(counter))

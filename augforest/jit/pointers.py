@@ -1,7 +1,7 @@
-"""Plain memory in kernels.
+"""Memory access that Numba's arrays do not offer, or not quickly enough.
 
-Indexing a pointer needs no test for a negative index and no reference count, so loops vectorise and
-compile quickly. Nothing checks bounds, and whoever owns the memory must outlive its pointers.
+`pointer`, `after` and `copy_items` work on raw pointers. Nothing checks their bounds, and whoever
+owns the memory must keep it alive. The other functions work on flat arrays.
 """
 
 from typing import Any, TypeAlias
@@ -14,7 +14,7 @@ from augforest.jit.compiling import inlined, instruction
 
 Pointer: TypeAlias = Any
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 @instruction
@@ -35,7 +35,7 @@ def pointer(typing: Any, place: Any, kind: Any) -> Any:
 
 @instruction
 def after(typing: Any, start: Any, count: Any) -> Any:
-    """The pointer `count` items on."""
+    """The pointer to `start[count]`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.gep(values[0], [values[1]])
@@ -55,79 +55,72 @@ def copy_items(typing: Any, target: Any, source: Any, count: Any) -> Any:
     return types.none(target, target, types.intp), build
 
 
-@instruction
-def word_at(typing: Any, start: Any, index: Any) -> Any:
-    """The 8 bytes from item `index` on, wherever they are aligned."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place = builder.gep(values[0], [values[1]], inbounds=True)
-        return builder.load(builder.bitcast(place, ir.IntType(64).as_pointer()), align=1)
-
-    return types.uint64(start, types.intp), build
+def address_in(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: Any) -> Any:
+    """The LLVM address of `count` items from `array[index]` on. `NUMBA_BOUNDSCHECK` checks them."""
+    fields = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        for end in (index, builder.add(index, count)):
+            cgutils.do_boundscheck(context, builder, end, builder.add(fields.nitems, end.type(1)))
+    return builder.gep(fields.data, [index])
 
 
 @instruction
-def _prefetch(typing: Any, place: Any) -> Any:
+def copy_range(typing: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+    """`target[to : to + count] = source[start : start + count]`, where those do not overlap.
+
+    This calls `memcpy`. Numba's loop is slower, most of all on short rows.
+    """
+
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        written = address_in(context, builder, target, values[0], values[1], values[4])
+        read = address_in(context, builder, source, *values[2:])
+        cgutils.raw_memcpy(builder, written, read, values[4], target.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    return types.none(target, types.intp, source, types.intp, types.intp), build
+
+
+@instruction
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = builder.gep(context.make_array(array)(context, builder, values[0]).data, values[1:])
         for_reading, into_every_cache, data = map(cgutils.int32_t, (0, 3, 1))
-        arguments = [values[0], for_reading, into_every_cache, data]
+        arguments = [place, for_reading, into_every_cache, data]
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in arguments])
         builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), arguments)
         return context.get_dummy_value()
 
-    return types.none(place), build
+    return types.none(array, types.intp), build
 
 
 @inlined
-def warm(start: Pointer, size: int) -> None:
-    """Ask for bytes that will soon be needed, without waiting for them. Any address will do."""
-    for offset in range(0, size, _CACHE_LINE):
-        _prefetch(after(start, offset))
-
-
-@instruction
-def _touch(typing: Any, place: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        # A plain load whose value is unused would be optimised away.
-        builder.load_atomic(values[0], "monotonic", 1)
-        return context.get_dummy_value()
-
-    return types.none(place), build
-
-
-@inlined
-def touch(start: Pointer, size: int) -> None:
-    """Read bytes into the cache. A CPU drops requests when `warm` makes so many."""
-    for offset in range(0, size, _CACHE_LINE):
-        _touch(after(start, offset))
+def prefetch(array: Any, start: int, size: int) -> None:
+    """Have the CPU fetch bytes ahead of their use, which no loop can do. Any index is harmless."""
+    for index in range(start, start + size, CACHE_LINE):
+        _prefetch(array, index)
 
 
 @instruction
 def allocate(typing: Any, size: Any) -> Any:
-    """Bytes for `release` to free. Numba would free an array at its last use by name."""
+    """`np.empty(size, np.uint8)` for a kernel that counts no references. It must call `release`."""
+    kind = types.uint8[::1]
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return context.nrt.allocate(builder, builder.add(values[0], values[0].type(_CACHE_LINE)))
+        start = context.subtarget(enable_nrt=True).nrt.allocate(builder, values[0])
+        array, one = context.make_array(kind)(context, builder), cgutils.intp_t(1)
+        context.populate_array(
+            array, data=start, shape=values, strides=[one], itemsize=one, meminfo=None
+        )
+        return array._getvalue()
 
-    return types.CPointer(types.uint8)(types.intp), build
+    return kind(types.intp), build
 
 
 @instruction
-def release(typing: Any, memory: Any) -> Any:
+def release(typing: Any, array: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        context.nrt.free(builder, values[0])
+        start = context.make_array(array)(context, builder, values[0]).data
+        context.subtarget(enable_nrt=True).nrt.free(builder, start)
         return context.get_dummy_value()
 
-    return types.none(memory), build
-
-
-@instruction
-def aligned(typing: Any, memory: Any) -> Any:
-    """The first cache line of what `allocate` gave. The size that was asked for fits from there."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = builder.ptrtoint(values[0], cgutils.intp_t)
-        gap = builder.and_(builder.neg(address), address.type(_CACHE_LINE - 1))
-        return builder.gep(values[0], [gap])
-
-    return memory(memory), build
+    return types.none(array), build

@@ -1,40 +1,48 @@
-"""Between an image in memory and a band of its rows as float32 planes."""
+"""Converting between an image's bytes and a band: a few of its rows, as float32 planes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from augforest.jit.compiling import helper, inlined, loop
-from augforest.jit.pointers import Pointer, after, pointer, warm
+from augforest.jit.compiling import helper, inlined, loop, spliced
+from augforest.jit.pointers import CACHE_LINE, prefetch
 from augforest_vision.steps import GREY_FILL, RGB_FILL
 
 f32 = np.float32
+# Numba tests a signed index for being negative, which can stop a loop from being vectorised.
+uint = np.uintp
+
+Bytes: TypeAlias = NDArray[np.uint8]
+Floats: TypeAlias = NDArray[np.float32]
+# One row of a program.
+Step: TypeAlias = NDArray[np.float64]
 
 # Adding this and taking it away again rounds a float32 to a whole number.
 _NO_FRACTION_BITS = f32(1.5 * 2**23)
 _ZERO = f32(0)
-# With what a warp works in, a band stays in the first-level cache.
+# A band of this size fits in the first-level cache, together with a warp's scratch memory.
 _BAND_PIXELS = 1024
-_LINE = 16
 
 
 class Raster(NamedTuple):
-    """How an image lies in memory. Its rows have no gaps between them."""
+    """An image's size and memory layout. Its rows have no gaps between them."""
 
     channels: int
     height: int
     width: int
-    step: int  # values from a pixel to the next: 1 for planes, and 4 for PIL's RGB
+    step: int  # values from one pixel to the next: 1 for planes, and 4 for RGB with a padding byte
     depth: int  # bytes in a value: 1 for uint8, and 4 for float32
 
 
 class Band(NamedTuple):
-    """`size` values of each channel, `span` apart. They lie between 0 and `white`."""
+    """`size` pixels of an image, from number `first` on. Its channels start `span` values apart."""
 
-    values: Pointer
-    span: int
+    raster: Raster
+    first: int
     size: int
-    channels: int
+    values: Floats
+    span: int
     white: np.float32
     rounder: np.float32
 
@@ -51,105 +59,44 @@ def planes_in(raster: Raster) -> int:
 
 
 @helper
-def rows_in_a_band(raster: Raster) -> int:
-    return max(min(_BAND_PIXELS // raster.width, raster.height), 1)
+def pixels_in_a_band(raster: Raster) -> int:
+    return max(min(_BAND_PIXELS // raster.width, raster.height), 1) * raster.width
 
 
 @helper
 def span_of(raster: Raster) -> int:
     """The floats from one plane of a band to the next: whole cache lines, and one to spare."""
-    return (rows_in_a_band(raster) * raster.width // _LINE + 2) * _LINE
+    return (4 * pixels_in_a_band(raster) // CACHE_LINE + 2) * CACHE_LINE // 4
 
 
-@helper
-def band_at(values: Pointer, span: int, count: int, raster: Raster) -> Band:
+@inlined
+def band_of(raster: Raster, first: int, size: int, values: Floats, span: int) -> Band:
     white, rounder = (f32(255), _NO_FRACTION_BITS) if raster.depth == 1 else (f32(1), _ZERO)
-    return Band(values, span, count, raster.channels, white, rounder)
+    return Band(raster, first, size, values, span, white, rounder)
+
+
+@spliced
+def plane_of(band: Band, channel: int) -> Floats:
+    return band.values[channel * band.span :]
 
 
 @inlined
-def plane_of(band: Band, channel: int) -> Pointer:
-    return after(band.values, channel * band.span)
-
-
-@inlined
-def between(value: np.float32, low: np.float32, high: np.float32) -> np.float32:
+def clamped(value: np.float32, low: np.float32, high: np.float32) -> np.float32:
     """NaN becomes `low`."""
     value = value if value > low else low
     return value if value < high else high
 
 
 @inlined
-def settled(value: np.float32, band: Band) -> np.float32:
-    """A value that the image's own type can hold. Each step ends so, fused or not."""
-    return between(value, _ZERO, band.white) + band.rounder - band.rounder
+def quantized(value: np.float32, band: Band) -> np.float32:
+    """Clamped, and rounded for uint8. Every step ends with this, so fusing them changes nothing."""
+    return clamped(value, _ZERO, band.white) + band.rounder - band.rounder
 
 
 @inlined
-def fill_of(step: Pointer, channel: int, raster: Raster) -> np.float32:
+def fill_of(step: Step, channel: int, raster: Raster) -> np.float32:
     share = step[RGB_FILL + channel if raster.channels == 3 else GREY_FILL]
     return f32(np.rint(255 * share) if raster.depth == 1 else share)
-
-
-@inlined
-def warm_after(raster: Raster, image: Pointer, first: int, count: int) -> None:
-    """Fetch the band after this one while this one is worked on."""
-    unit, pixels = raster.step * raster.depth, raster.height * raster.width
-    for plane in range(planes_in(raster)):
-        warm(
-            after(image, (plane * pixels + first + count) * unit),
-            min(count, pixels - first - count) * unit,
-        )
-
-
-@loop
-def read(raster: Raster, image: Pointer, first: int, band: Band) -> None:
-    """The pixels from number `first` on."""
-    warm_after(raster, image, first, band.size)
-    plane, step = raster.height * raster.width, raster.step
-    floats = pointer(image, f32)
-    if raster.channels == 3 and step == 4:
-        words = after(pointer(image, np.uint32), first)
-        red, green, blue = plane_of(band, 0), plane_of(band, 1), plane_of(band, 2)
-        for i in range(band.size):
-            red[i], green[i], blue[i] = byte(words[i], 0), byte(words[i], 1), byte(words[i], 2)
-    elif raster.channels == 3 == step and raster.depth == 1:
-        _split(after(image, 3 * first), band)
-    elif raster.channels == 3 == step:
-        _split(after(floats, 3 * first), band)
-    else:
-        for channel in range(raster.channels):
-            own = plane_of(band, channel)
-            start = first * step + channel * (plane if step == 1 else 1)
-            if raster.depth == 1:
-                _convert(own, 1, after(image, start), step, band.size)
-            else:
-                _convert(own, 1, after(floats, start), step, band.size)
-
-
-@loop
-def write(raster: Raster, image: Pointer, first: int, band: Band) -> None:
-    warm_after(raster, image, first, band.size)
-    plane, step = raster.height * raster.width, raster.step
-    floats = pointer(image, f32)
-    if raster.channels == 3 and step == 4:
-        words = after(pointer(image, np.uint32), first)
-        red, green, blue = plane_of(band, 0), plane_of(band, 1), plane_of(band, 2)
-        for i in range(band.size):
-            colour = np.int32(red[i]) | np.int32(green[i]) << 8 | np.int32(blue[i]) << 16
-            words[i] = colour | 0xFF000000
-    elif raster.channels == 3 == step and raster.depth == 1:
-        _merge(after(image, 3 * first), band)
-    elif raster.channels == 3 == step:
-        _merge(after(floats, 3 * first), band)
-    else:
-        for channel in range(raster.channels):
-            own = plane_of(band, channel)
-            start = first * step + channel * (plane if step == 1 else 1)
-            if raster.depth == 1:
-                _convert(after(image, start), step, own, 1, band.size)
-            else:
-                _convert(after(floats, start), step, own, 1, band.size)
 
 
 @inlined
@@ -158,21 +105,75 @@ def byte(word: np.uint32, number: int) -> np.float32:
 
 
 @inlined
-def _split(pixels: Pointer, band: Band) -> None:
-    red, green, blue = plane_of(band, 0), plane_of(band, 1), plane_of(band, 2)
-    for i in range(band.size):
-        red[i], green[i], blue[i] = pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2]
+def prefetch_next_band(image: Bytes, band: Band) -> None:
+    raster, stop = band.raster, band.first + band.size
+    unit, pixels = raster.step * raster.depth, raster.height * raster.width
+    for plane in range(planes_in(raster)):
+        prefetch(image, (plane * pixels + stop) * unit, min(band.size, pixels - stop) * unit)
 
 
 @inlined
-def _merge(pixels: Pointer, band: Band) -> None:
-    red, green, blue = plane_of(band, 0), plane_of(band, 1), plane_of(band, 2)
-    for i in range(band.size):
-        pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2] = red[i], green[i], blue[i]
+def channel_stride(raster: Raster) -> int:
+    """The values from one channel of a pixel to the next."""
+    return raster.height * raster.width if raster.step == 1 else 1
+
+
+@loop
+def read(image: Bytes, band: Band) -> None:
+    prefetch_next_band(image, band)
+    if band.raster.channels == 3 and band.raster.step == 4:
+        words = image.view(np.uint32)[band.first :]
+        red, green, blue = plane_of(band, 0), plane_of(band, 1), plane_of(band, 2)
+        for i in range(band.size):
+            red[i], green[i], blue[i] = byte(words[i], 0), byte(words[i], 1), byte(words[i], 2)
+    elif band.raster.depth == 1:
+        _read_values(image, band)
+    else:
+        _read_values(image.view(f32), band)
+
+
+@loop
+def write(image: Bytes, band: Band) -> None:
+    prefetch_next_band(image, band)
+    if band.raster.channels == 3 and band.raster.step == 4:
+        words = image.view(np.uint32)[band.first :]
+        red, green, blue = plane_of(band, 0), plane_of(band, 1), plane_of(band, 2)
+        for i in range(band.size):
+            colour = np.int32(red[i]) | np.int32(green[i]) << 8 | np.int32(blue[i]) << 16
+            words[i] = colour | 0xFF000000
+    elif band.raster.depth == 1:
+        _write_values(image, band)
+    else:
+        _write_values(image.view(f32), band)
 
 
 @inlined
-def _convert(target: Pointer, apart: int, source: Pointer, source_apart: int, count: int) -> None:
-    # The compiler adds a vector loop for steps of 1.
-    for i in range(count):
-        target[i * apart] = source[i * source_apart]
+def _read_values(image: NDArray[Any], band: Band) -> None:
+    step, gap = band.raster.step, channel_stride(band.raster)
+    if band.raster.channels == 3 == step:
+        pixels = image[3 * band.first :]
+        red, green, blue = plane_of(band, 0), plane_of(band, 1), plane_of(band, 2)
+        for i in range(band.size):
+            r, g, b = uint(3 * i), uint(3 * i + 1), uint(3 * i + 2)
+            red[i], green[i], blue[i] = pixels[r], pixels[g], pixels[b]
+        return
+    for channel in range(band.raster.channels):
+        plane, start = plane_of(band, channel), band.first * step + channel * gap
+        for i in range(band.size):  # The compiler adds a vector loop for a step of 1.
+            plane[i] = image[uint(start + i * step)]
+
+
+@spliced
+def _write_values(image: NDArray[Any], band: Band) -> None:
+    step, gap = band.raster.step, channel_stride(band.raster)
+    if band.raster.channels == 3 == step:
+        pixels = image[3 * band.first :]
+        red, green, blue = plane_of(band, 0), plane_of(band, 1), plane_of(band, 2)
+        for i in range(band.size):
+            r, g, b = uint(3 * i), uint(3 * i + 1), uint(3 * i + 2)
+            pixels[r], pixels[g], pixels[b] = red[i], green[i], blue[i]
+        return
+    for channel in range(band.raster.channels):
+        plane, start = plane_of(band, channel), band.first * step + channel * gap
+        for i in range(band.size):
+            image[uint(start + i * step)] = plane[i]

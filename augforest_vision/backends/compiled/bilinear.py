@@ -1,99 +1,89 @@
 """Bilinear warps.
 
-The block of 2 x 2 that a pixel is read from always lies inside the image. A position beyond the
-block takes less from it, and the rest from the fill.
+Each pixel is mixed from a 2 x 2 block that always lies inside the image. For a position outside the
+image, the block gets less weight, and the fill colour gets the rest.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from augforest.jit.compiling import helper, inlined, loop, spliced
-from augforest.jit.pointers import Pointer, after, pointer, word_at
-from augforest_vision.backends.compiled.bands import (
-    Band,
-    Raster,
-    between,
-    byte,
-    f32,
-    fill_of,
-    plane_of,
-    settled,
-)
-from augforest_vision.backends.compiled.positions import folded, locate
-from augforest_vision.steps import MIRRORED, affine_of, from_corner
+from augforest_vision.backends.compiled import bands
+from augforest_vision.backends.compiled.bands import Band, Bytes, Floats, Raster, Step, f32, uint
+from augforest_vision.backends.compiled.positions import affine_of, locate, reflected
+from augforest_vision.steps import MIRRORED, from_corner
 
 _Two: TypeAlias = tuple[np.float32, np.float32]
 
-# The planes of a band that a warp works in, besides two for each channel.
-ROOM = 7
+# A warp's scratch memory is this many planes of a band, and two more for each channel.
+SCRATCH_PLANES = 7
 
 
 @helper
 def as_words(raster: Raster) -> Raster:
-    """The layout that a warp reads: one load there brings two neighbouring pixels."""
+    """Four bytes a pixel, in packed RGB or a plane of floats. One load fetches two neighbours."""
     if _is_packed(raster):
         return Raster(3, raster.height, raster.width, 4, 1)
     return Raster(raster.channels, raster.height, raster.width, 1, 4)
 
 
 @spliced
-def interpolate(
-    step: Pointer, raster: Raster, words: Pointer, top: int, band: Band, room: Pointer
-) -> None:
-    """Fill a band from an image in the layout `as_words`. If that is 1 wide, a zero must follow."""
+def interpolate(step: Step, image: Bytes, band: Band, scratch: Floats) -> None:
+    """Fill a band from an image in the layout `as_words`. If it is 1 wide, zeros must follow it."""
     _, b, _, c, _, _ = affine_of(step)
     if b == 0 == c:
-        _along_the_axes(step, raster, pointer(words, np.uint32), top, band, room)
+        _axis_aligned(step, image, band, scratch)
     else:
-        _in_any_direction(step, raster, pointer(words, np.uint32), top, band, room)
+        _general(step, image, band, scratch)
 
 
 @loop
-def _in_any_direction(
-    step: Pointer, raster: Raster, words: Pointer, top: int, band: Band, room: Pointer
-) -> None:
-    count, span, height, width = band.size, band.span, raster.height, raster.width
-    xs, ys, places = room, after(room, span), pointer(after(room, 2 * span), np.int32)
-    upper, lower = after(room, 3 * span), after(room, 5 * span)
-    locate(step, raster, top, count, xs, ys, 0.0)
+def _general(step: Step, image: Bytes, band: Band, scratch: Floats) -> None:
+    raster, count, span = band.raster, band.size, band.span
+    height, width = raster.height, raster.width
+    xs, ys, places = scratch, scratch[span:], scratch[2 * span :].view(np.uint32)
+    upper, lower, words = scratch[3 * span :], scratch[5 * span :], image.view(np.uint32)
+    locate(step, raster, band.first // width, count, xs, ys, 0.0)
     for i in range(count):
         x, y = _first_of_two(xs[i], width), _first_of_two(ys[i], height)
         places[i] = np.int32(y) * np.int32(width) + np.int32(x)
         xs[i], ys[i] = xs[i] - x, ys[i] - y
     for plane in range(1 if _is_packed(raster) else raster.channels):
-        first = after(words, plane * height * width)
-        second = after(first, width if height > 1 else 0)
+        first = words[plane * height * width :]
+        second = first[width if height > 1 else 0 :]
+        upper_pairs, lower_pairs = upper.view(np.uint64), lower.view(np.uint64)
         for i in range(count):
-            pointer(upper, np.uint64)[i] = word_at(first, places[i])
-            pointer(lower, np.uint64)[i] = word_at(second, places[i])
+            upper_pairs[i] = _load_pair(first, places[i])
+            lower_pairs[i] = _load_pair(second, places[i])
         if _is_packed(raster):
-            fills = fill_of(step, 0, raster), fill_of(step, 1, raster), fill_of(step, 2, raster)
+            fills = _rgb_fill(step, raster)
+            upper_words, lower_words = upper.view(np.uint32), lower.view(np.uint32)
             for i in range(count):
                 across, down = _weights(xs[i], width), _weights(ys[i], height)
-                high, low = _words_at(upper, i), _words_at(lower, i)
+                high, low = _pair(upper_words, i), _pair(lower_words, i)
                 for channel in range(3):
                     above = _mix(_bytes(high, channel), across, fills[channel])
                     below = _mix(_bytes(low, channel), across, fills[channel])
                     value = _mix((above, below), down, fills[channel])
-                    plane_of(band, channel)[i] = settled(value, band)
+                    band.values[uint(channel * span + i)] = bands.quantized(value, band)
         else:
-            fill, values = fill_of(step, plane, raster), plane_of(band, plane)
+            fill, values = bands.fill_of(step, plane, raster), bands.plane_of(band, plane)
             for i in range(count):
                 across, down = _weights(xs[i], width), _weights(ys[i], height)
-                above = _mix((upper[2 * i], upper[2 * i + 1]), across, fill)
-                below = _mix((lower[2 * i], lower[2 * i + 1]), across, fill)
-                values[i] = settled(_mix((above, below), down, fill), band)
+                above = _mix(_pair(upper, i), across, fill)
+                below = _mix(_pair(lower, i), across, fill)
+                values[i] = bands.quantized(_mix((above, below), down, fill), band)
 
 
 @loop
-def _along_the_axes(
-    step: Pointer, raster: Raster, words: Pointer, top: int, band: Band, room: Pointer
-) -> None:
-    """All rows read the same columns, so each row of the source is stretched once, and kept."""
-    span, height, width, channels = band.span, raster.height, raster.width, raster.channels
-    xs, kept, places = room, after(room, span), pointer(after(room, 2 * span), np.int32)
-    pairs, lines = after(room, 3 * span), after(room, ROOM * span)
+def _axis_aligned(step: Step, image: Bytes, band: Band, scratch: Floats) -> None:
+    """All rows read the same columns, so each source row is resampled once, and kept for reuse."""
+    raster, span, top = band.raster, band.span, band.first // band.raster.width
+    channels, height, width, _, _ = raster
+    xs, kept, places = scratch, scratch[span:], scratch[2 * span :].view(np.uint32)
+    pairs, lines = scratch[3 * span :], scratch[SCRATCH_PLANES * span :]
     if top == 0:
         locate(step, raster, 0, width, xs, kept, 0.0)
         for i in range(width):
@@ -101,44 +91,45 @@ def _along_the_axes(
             places[i], xs[i] = np.int32(x), xs[i] - x
         kept[0] = kept[1] = -1
     _, _, _, _, d, y0 = from_corner(affine_of(step), height, width)
+    words, loaded = image.view(np.uint32), pairs.view(np.uint64)
     for row in range(band.size // width):
         y = f32(y0 + d * (top + row))
-        y = folded(y, f32(height)) if step[MIRRORED] else y
+        y = reflected(y, f32(height)) if step[MIRRORED] else y
         first = int(_first_of_two(y, height))
-        for own in range(first, first + 2):
-            if kept[own & 1] != own:
-                kept[own & 1], line = own, after(lines, (own & 1) * channels * span)
+        for number in range(first, first + 2):
+            if kept[number & 1] != number:
+                kept[number & 1] = number
                 for plane in range(1 if _is_packed(raster) else channels):
-                    source = after(words, (plane * height + min(own, height - 1)) * width)
+                    source = words[(plane * height + min(number, height - 1)) * width :]
                     for i in range(width):
-                        pointer(pairs, np.uint64)[i] = word_at(source, places[i])
-                    _stretch(step, raster, plane, pairs, xs, after(line, plane * span), span)
+                        loaded[i] = _load_pair(source, places[i])
+                    line = lines[((number & 1) * channels + plane) * span :]
+                    _resample_row(step, raster, plane, pairs, xs, line, span)
         down = _weights(y - f32(first), height)
         for channel in range(channels):
-            above = after(lines, ((first & 1) * channels + channel) * span)
-            below = after(lines, ((~first & 1) * channels + channel) * span)
-            fill, values = (
-                fill_of(step, channel, raster),
-                after(plane_of(band, channel), row * width),
-            )
+            above = ((first & 1) * channels + channel) * span
+            below = ((~first & 1) * channels + channel) * span
+            fill, to = bands.fill_of(step, channel, raster), channel * span + row * width
             for i in range(width):
-                values[i] = settled(_mix((above[i], below[i]), down, fill), band)
+                pair = lines[uint(above + i)], lines[uint(below + i)]
+                band.values[uint(to + i)] = bands.quantized(_mix(pair, down, fill), band)
 
 
-@inlined
-def _stretch(
-    step: Pointer, raster: Raster, plane: int, pairs: Pointer, xs: Pointer, line: Pointer, span: int
+@spliced
+def _resample_row(
+    step: Step, raster: Raster, plane: int, pairs: Floats, xs: Floats, line: Floats, span: int
 ) -> None:
     if _is_packed(raster):
-        fills = fill_of(step, 0, raster), fill_of(step, 1, raster), fill_of(step, 2, raster)
+        fills, words = _rgb_fill(step, raster), pairs.view(np.uint32)
         for i in range(raster.width):
-            across, own = _weights(xs[i], raster.width), _words_at(pairs, i)
+            across, pair = _weights(xs[i], raster.width), _pair(words, i)
             for channel in range(3):
-                line[channel * span + i] = _mix(_bytes(own, channel), across, fills[channel])
+                value = _mix(_bytes(pair, channel), across, fills[channel])
+                line[uint(channel * span + i)] = value
     else:
-        fill = fill_of(step, plane, raster)
+        fill = bands.fill_of(step, plane, raster)
         for i in range(raster.width):
-            line[i] = _mix((pairs[2 * i], pairs[2 * i + 1]), _weights(xs[i], raster.width), fill)
+            line[i] = _mix(_pair(pairs, i), _weights(xs[i], raster.width), fill)
 
 
 @inlined
@@ -147,13 +138,19 @@ def _is_packed(raster: Raster) -> bool:
 
 
 @inlined
+def _rgb_fill(step: Step, raster: Raster) -> tuple[f32, f32, f32]:
+    red, green = bands.fill_of(step, 0, raster), bands.fill_of(step, 1, raster)
+    return red, green, bands.fill_of(step, 2, raster)
+
+
+@inlined
 def _first_of_two(position: np.float32, side: int) -> np.float32:
-    return between(np.floor(position), f32(0), f32(max(side - 2, 0)))
+    return bands.clamped(np.floor(position), f32(0), f32(max(side - 2, 0)))
 
 
 @inlined
 def _weights(offset: np.float32, side: int) -> _Two:
-    """Of two neighbours, for a position that is `offset` past the first."""
+    """The weights of two neighbours, for a position that is `offset` past the first."""
     first, second = f32(1) - abs(offset), f32(side > 1) - abs(offset - f32(1))
     return first if first > f32(0) else f32(0), second if second > f32(0) else f32(0)
 
@@ -166,10 +163,16 @@ def _mix(values: _Two, weights: _Two, fill: np.float32) -> np.float32:
 
 
 @inlined
-def _words_at(pairs: Pointer, index: int) -> tuple[np.uint32, np.uint32]:
-    return pointer(pairs, np.uint32)[2 * index], pointer(pairs, np.uint32)[2 * index + 1]
+def _load_pair(words: NDArray[np.uint32], index: int) -> np.uint64:
+    """The compiler merges these two loads into one."""
+    return np.uint64(words[index]) | np.uint64(words[uint(index + 1)]) << np.uint64(32)
+
+
+@inlined
+def _pair(pairs: NDArray[Any], number: int) -> tuple[Any, Any]:
+    return pairs[uint(2 * number)], pairs[uint(2 * number + 1)]
 
 
 @inlined
 def _bytes(words: tuple[np.uint32, np.uint32], number: int) -> _Two:
-    return byte(words[0], number), byte(words[1], number)
+    return bands.byte(words[0], number), bands.byte(words[1], number)

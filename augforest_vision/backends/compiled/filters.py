@@ -1,39 +1,31 @@
-"""The steps that read a pixel's neighbours. Rows pass through a ring, so each is read once."""
+"""The steps that read a pixel's neighbours. A ring buffer of rows lets each be converted once."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from augforest.jit.compiling import helper, inlined, loop
-from augforest.jit.pointers import Pointer, after, copy_items
-from augforest_vision.backends.compiled.bands import (
-    Band,
-    Raster,
-    band_at,
-    f32,
-    plane_of,
-    read,
-    settled,
-)
+from augforest.jit.compiling import helper, inlined, loop, spliced
+from augforest.jit.pointers import copy_range
+from augforest_vision.backends.compiled import bands
+from augforest_vision.backends.compiled.bands import Band, Bytes, Floats, Raster, Step, f32, uint
 from augforest_vision.steps import ARGUMENTS, BLUR, EDGES, KIND, SHARPEN, blur_radius
 
-# A row's loops run on to a multiple of this, so that they have no scalar remainder.
+# Rows are padded to a multiple of this, so that their loops need no scalar remainder.
 _VECTOR = 64
 
 
-class Ring(NamedTuple):
-    """Rows of `length` floats, each with every channel, and `radius` pixels around each channel."""
+class _Ring(NamedTuple):
+    """The buffer's layout. A row has `length` floats: each channel, padded by `radius` pixels."""
 
-    rows: Pointer
     radius: int
-    span: int
+    span: int  # from one channel of a row to the next
     length: int
-    slots: int  # a power of two
+    slots: int  # how many rows it holds: a power of two
 
 
 @helper
-def ring_at(room: Pointer, step: Pointer, raster: Raster) -> Ring:
+def _ring_for(step: Step, raster: Raster) -> _Ring:
     radius = 1
     if step[KIND] == BLUR:
         radius = int(blur_radius(step[ARGUMENTS], min(raster.height, raster.width)))
@@ -42,88 +34,100 @@ def ring_at(room: Pointer, step: Pointer, raster: Raster) -> Ring:
     slots = 4
     while slots <= 2 * radius:
         slots *= 2
-    return Ring(after(room, length), radius, span, length, slots)
+    return _Ring(radius, span, length, slots)
 
 
 @helper
-def floats_in(ring: Ring) -> int:
-    """The ring's rows, two to work in, the taps, and slack for the ends of loops to read."""
+def buffer_size(step: Step, raster: Raster) -> int:
+    """In floats: the ring, two rows of results, a blur's weights, and gaps that loops read into."""
+    ring = _ring_for(step, raster)
     return (ring.slots + 6) * ring.length
 
 
 @loop
-def filter_rows(
-    step: Pointer, raster: Raster, image: Pointer, top: int, band: Band, ring: Ring
-) -> None:
-    """Fill the band, whose first row is `top`. Bands must come in order."""
-    kind, size, radius, length = step[KIND], f32(step[ARGUMENTS]), ring.radius, ring.length
-    height, width, slots = raster.height, raster.width, ring.slots
-    down, line = after(ring.rows, (slots + 1) * length), after(ring.rows, (slots + 3) * length)
-    taps = after(line, length)
+def filter_rows(step: Step, image: Bytes, band: Band, buffer: Floats) -> None:
+    """Fill the band. Bands must come in order, with the same buffer."""
+    raster, top = band.raster, band.first // band.raster.width
+    kind, amount, ring = step[KIND], f32(step[ARGUMENTS]), _ring_for(step, raster)
+    height, width, radius, length = raster.height, raster.width, ring.radius, ring.length
+    down, result = (ring.slots + 2) * length, (ring.slots + 4) * length
+    line, taps = buffer[result:], buffer[result + length :]
     if top == 0:
-        # What is never written is still computed on, and must not be NaN or subnormal.
-        for i in range(-length, floats_in(ring) - length):
-            ring.rows[i] = 0
-        for y in range(-radius, radius):
-            _admit(kind, raster, image, y, ring)
+        # The loops also compute on the padding, where NaN or subnormal numbers would slow them.
+        for i in range(len(buffer)):
+            buffer[i] = 0
         if kind == BLUR:
-            _bell(taps, radius, step[ARGUMENTS])
+            _gaussian_taps(taps, radius, step[ARGUMENTS])
     for y in range(top, top + band.size // width):
-        _admit(kind, raster, image, y + radius, ring)
-        above, own, below = _row(ring, y - 1), _row(ring, y), _row(ring, y + 1)
+        for new in range(y + radius if y else -radius, y + radius + 1):
+            _load_row(kind, raster, image, new, buffer, ring)
+        above, centre, below = _row(ring, y - 1), _row(ring, y), _row(ring, y + 1)
         if kind == BLUR:
             for k in range(1, max(radius, 1) + 1, 2):
                 i, j = min(k, radius), min(k + 1, radius)
                 near = _row(ring, y - i), _row(ring, y + i), _row(ring, y - j), _row(ring, y + j)
-                _add_taps(down, own, near, taps, k, length)
+                _add_taps(buffer, down, centre, near, taps, k, length)
             for k in range(1, max(radius, 1) + 1, 2):
-                near = after(down, -k), after(down, k), after(down, -k - 1), after(down, k + 1)
-                _add_taps(line, down, near, taps, k, length)
+                near = down - k, down + k, down - k - 1, down + k + 1
+                _add_taps(buffer, result, down, near, taps, k, length)
             for i in range(length):
-                line[i] = settled(line[i], band)
+                line[i] = bands.quantized(line[i], band)
         elif kind == EDGES:
             for i in range(length):
-                left = above[i - 1] + f32(2) * own[i - 1] + below[i - 1]
-                across = above[i + 1] + f32(2) * own[i + 1] + below[i + 1] - left
-                upper = above[i - 1] + f32(2) * above[i] + above[i + 1]
-                along = below[i - 1] + f32(2) * below[i] + below[i + 1] - upper
+                a, b, c = _three(buffer, above + i)
+                d, own, e = _three(buffer, centre + i)
+                f, g, h = _three(buffer, below + i)
+                across = c + f32(2) * e + h - (a + f32(2) * d + f)
+                along = f + f32(2) * g + h - (a + f32(2) * b + c)
                 edge = np.sqrt(across * across + along * along) * f32(0.25)
-                line[i] = settled(own[i] + size * (edge - own[i]), band)
+                line[i] = bands.quantized(own + amount * (edge - own), band)
         elif 0 < y < height - 1:
             for i in range(length):
-                total = above[i - 1] + above[i] + above[i + 1] + own[i - 1] + own[i] + own[i + 1]
-                total += below[i - 1] + below[i] + below[i + 1]
-                line[i] = settled(own[i] + size * (own[i] - total * f32(1 / 9)), band)
+                a, b, c = _three(buffer, above + i)
+                d, own, e = _three(buffer, centre + i)
+                f, g, h = _three(buffer, below + i)
+                total = a + b + c + d + own + e + (f + g + h)
+                line[i] = bands.quantized(own + amount * (own - total * f32(1 / 9)), band)
         else:
-            copy_items(line, own, length)
+            copy_range(line, 0, buffer, centre, length)
         for channel in range(raster.channels):
-            start = channel * ring.span + radius
-            result = after(plane_of(band, channel), (y - top) * width)
-            copy_items(result, after(line, start), width)
+            start, to = channel * ring.span + radius, channel * band.span + (y - top) * width
+            copy_range(band.values, to, line, start, width)
             if kind == SHARPEN:
-                result[0], result[width - 1] = own[start], own[start + width - 1]
+                for x in (0, width - 1):
+                    band.values[uint(to + x)] = buffer[uint(centre + start + x)]
 
 
 @inlined
-def _row(ring: Ring, y: int) -> Pointer:
-    return after(ring.rows, (y & (ring.slots - 1)) * ring.length)
+def _three(buffer: Floats, index: int) -> tuple[f32, f32, f32]:
+    return buffer[uint(index - 1)], buffer[uint(index)], buffer[uint(index + 1)]
 
 
-@loop
-def _admit(kind: float, raster: Raster, image: Pointer, y: int, ring: Ring) -> None:
-    """Read row y. Beyond the border, a blur sees a reflection and the others see the border."""
-    row, width = after(_row(ring, y), ring.radius), raster.width
-    reach, last = 1 if kind == BLUR else 0, raster.height - 1
-    inside = -y * reach if y < 0 else last - (y - last) * reach if y > last else y
-    read(raster, image, inside * width, band_at(row, ring.span, width, raster))
+@inlined
+def _row(ring: _Ring, y: int) -> int:
+    """Where row y starts in the buffer."""
+    return (1 + (y & (ring.slots - 1))) * ring.length
+
+
+@spliced
+def _load_row(
+    kind: float, raster: Raster, image: Bytes, y: int, buffer: Floats, ring: _Ring
+) -> None:
+    """Beyond the image's border, a blur reflects the image, and the others repeat the border."""
+    start, width = _row(ring, y) + ring.radius, raster.width
+    reflects, last = 1 if kind == BLUR else 0, raster.height - 1
+    inside = -y * reflects if y < 0 else last - (y - last) * reflects if y > last else y
+    bands.read(image, bands.band_of(raster, inside * width, width, buffer[start:], ring.span))
     for channel in range(raster.channels):
-        own = after(row, channel * ring.span)
+        left = start + channel * ring.span
+        right = left + width - 1
         for k in range(1, ring.radius + 1):
-            own[-k], own[width - 1 + k] = own[k * reach], own[width - 1 - k * reach]
+            buffer[uint(left - k)] = buffer[uint(left + k * reflects)]
+            buffer[uint(right + k)] = buffer[uint(right - k * reflects)]
 
 
 @inlined
-def _bell(taps: Pointer, radius: int, sigma: float) -> None:
+def _gaussian_taps(taps: Floats, radius: int, sigma: float) -> None:
     total = 0.0
     for k in range(radius + 1):
         distance = k / max(sigma, 1e-3)
@@ -136,13 +140,20 @@ def _bell(taps: Pointer, radius: int, sigma: float) -> None:
 
 @inlined
 def _add_taps(
-    total: Pointer, centre: Pointer, near: tuple[Pointer, ...], taps: Pointer, k: int, count: int
+    buffer: Floats, to: int, centre: int, near: tuple[int, ...], taps: Floats, k: int, count: int
 ) -> None:
     """Add the lines that are k and k + 1 away on either side. The first call starts the total."""
-    (a, b, c, d), first, second, middle = near, taps[k], taps[k + 1], taps[0]
+    (a, b, c, d), middle, first, second = near, taps[0], taps[k], taps[k + 1]
     if k == 1:
         for i in range(count):
-            total[i] = middle * centre[i] + first * (a[i] + b[i]) + second * (c[i] + d[i])
+            own, ab, cd = buffer[uint(centre + i)], _sum(buffer, a, b, i), _sum(buffer, c, d, i)
+            buffer[uint(to + i)] = middle * own + first * ab + second * cd
     else:
         for i in range(count):
-            total[i] = total[i] + first * (a[i] + b[i]) + second * (c[i] + d[i])
+            total, ab, cd = buffer[uint(to + i)], _sum(buffer, a, b, i), _sum(buffer, c, d, i)
+            buffer[uint(to + i)] = total + first * ab + second * cd
+
+
+@inlined
+def _sum(buffer: Floats, first: int, second: int, i: int) -> f32:
+    return buffer[uint(first + i)] + buffer[uint(second + i)]

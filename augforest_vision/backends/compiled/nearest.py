@@ -2,62 +2,54 @@
 
 import numpy as np
 
-from augforest.jit.compiling import helper
-from augforest.jit.pointers import Pointer, after, copy_items, pointer
-from augforest_vision.backends.compiled.bands import (
-    Raster,
-    between,
-    f32,
-    planes_in,
-    rows_in_a_band,
-    span_of,
-)
-from augforest_vision.backends.compiled.positions import locate
-from augforest_vision.backends.compiled.shuffles import copy_pixel
-from augforest_vision.steps import MIRRORED, TIE_BREAK, affine_of
+from augforest.jit.compiling import loop
+from augforest.jit.pointers import copy_range
+from augforest_vision.backends.compiled import bands
+from augforest_vision.backends.compiled.bands import Bytes, Floats, Raster, Step, clamped, f32
+from augforest_vision.backends.compiled.moves import Patch, gather
+from augforest_vision.backends.compiled.positions import affine_of, locate
+from augforest_vision.steps import MIRRORED, TIE_BREAK
 
 
-@helper
+@loop
 def pick_nearest(
-    step: Pointer, raster: Raster, source: Pointer, target: Pointer, blank: Pointer, room: Pointer
+    step: Step, raster: Raster, source: Bytes, target: Bytes, blank: Bytes, scratch: Floats
 ) -> None:
-    """`blank` is a row of the image in the fill colour, and `room` has three planes of a band."""
+    """`blank` is a row of the image in the fill colour. `scratch` holds three planes of a band."""
     height, width, unit = raster.height, raster.width, raster.step * raster.depth
-    rows, span, pitch = rows_in_a_band(raster), span_of(raster), width * unit
-    xs, ys, places = room, after(room, span), pointer(after(room, 2 * span), np.uint32)
+    rows, span = bands.pixels_in_a_band(raster) // width, bands.span_of(raster)
+    xs, ys, places = scratch, scratch[span:], scratch[2 * span :].view(np.uint32)
     a, _, _, c, _, _ = affine_of(step)
-    slides = a == 1 and c == 0 and not step[MIRRORED]
-    outside = pointer(xs, np.int32)
+    shifts_rows = a == 1 and c == 0 and not step[MIRRORED]
+    outside = xs.view(np.int32)
     for top in range(0, height, rows):
         count = min(rows, height - top) * width
         locate(step, raster, top, count, xs, ys, TIE_BREAK)
         for i in range(count):
             x, y = np.rint(xs[i]), np.rint(ys[i])
-            inner_x, inner_y = (
-                between(x, f32(0), f32(width - 1)),
-                between(y, f32(0), f32(height - 1)),
-            )
+            inner_x = clamped(x, f32(0), f32(width - 1))
+            inner_y = clamped(y, f32(0), f32(height - 1))
             places[i] = np.int32(inner_y) * np.int32(width) + np.int32(inner_x)
             outside[i] = (x != inner_x) | (y != inner_y)
-        for row in range(count // width):
-            # A row crosses the source in a straight line, so only its ends can miss.
-            own, left, right = after(places, row * width), 0, width
-            while left < right and outside[row * width + left]:
+        for row in range(0, count, width):
+            # A row crosses the source in a straight line, so only its ends can lie outside.
+            left, right = row, row + width
+            while left < right and outside[left]:
                 left += 1
-            while left < right and outside[row * width + right - 1]:
+            while left < right and outside[right - 1]:
                 right -= 1
-            in_order = slides and left < right and own[right - 1] - own[left] == right - 1 - left
-            for plane in range(planes_in(raster)):
-                image, fill = after(source, plane * height * pitch), after(blank, plane * pitch)
-                result = after(target, (plane * height + top + row) * pitch)
-                if left:
-                    copy_items(result, fill, left * unit)
-                if right < width:
-                    copy_items(after(result, right * unit), fill, (width - right) * unit)
-                result, run = after(result, left * unit), right - left
+            inside, run, rest = places[left:], right - left, row + width - right
+            in_order = shifts_rows and run > 0 and inside[run - 1] - inside[0] == run - 1
+            for plane in range(bands.planes_in(raster)):
+                first, fill = plane * height * width, plane * width * unit
+                to = first + top * width
+                if left > row:
+                    copy_range(target, (to + row) * unit, blank, fill, (left - row) * unit)
+                if rest:
+                    copy_range(target, (to + right) * unit, blank, fill, rest * unit)
                 if in_order:
-                    copy_items(result, after(image, own[left] * unit), run * unit)
+                    start = first + inside[0]
+                    copy_range(target, (to + left) * unit, source, start * unit, run * unit)
                 else:
-                    for i in range(run):
-                        pixel = after(image, own[left + i] * unit)
-                        copy_pixel(after(result, i * unit), pixel, unit)
+                    patch = Patch(1, run, first, 0, 1)
+                    gather(target, to + left, width, source, patch, inside, unit)

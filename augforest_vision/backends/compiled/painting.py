@@ -1,21 +1,14 @@
-"""Running programs on images and masks, a pass at a time."""
+"""The kernel that runs programs on images and masks."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from augforest.jit.compiling import helper, kernel, spliced
-from augforest.jit.pointers import (
-    Pointer,
-    after,
-    aligned,
-    allocate,
-    copy_items,
-    pointer,
-    release,
-    touch,
-)
+from augforest.jit.compiling import helper, inlined, kernel, loop, readable, spliced
+from augforest.jit.pointers import CACHE_LINE, allocate, copy_range, release
+from augforest_vision import steps
 from augforest_vision.backends.compiled import (
+    bands,
     bilinear,
     filters,
     measures,
@@ -23,189 +16,207 @@ from augforest_vision.backends.compiled import (
     nearest,
     pointwise,
 )
-from augforest_vision.backends.compiled.bands import (
-    Raster,
-    band_at,
-    f32,
-    fill_of,
-    planes_in,
-    read,
-    rows_in_a_band,
-    size_of,
-    span_of,
-    write,
-)
-from augforest_vision.steps import (
-    CALL,
-    COLUMNS,
-    END,
-    FIRST_POINTWISE,
-    KIND,
-    LAST_TO_READ_AROUND,
-    NEAREST,
-    PAIR,
-    SLACK,
-    WARP,
-    Programs,
-    affine_of,
-)
+from augforest_vision.backends.compiled.bands import Bytes, Floats, Raster, Step, f32, size_of
+from augforest_vision.steps import END, FIRST_POINTWISE, KIND, LAST_TO_READ_AROUND, WARP, Programs
 
-# The jobs of `paint`. At its `extra` address, images have their partners, and masks their fills.
+# The jobs of `paint`. The first also checks that floats lie in [0, 1].
 CHECKED_IMAGES, IMAGES, MASKS = range(3)
+NO_PARTNERS = np.empty(0, np.uint8)
 
-_LOWEST, _HIGHEST = f32(-SLACK), f32(1 + SLACK)
-
-
-class _Room(NamedTuple):
-    """Floats to work in. A step that has no partner may use that band for something else."""
-
-    band: Pointer
-    partner: Pointer
-    maps: Pointer
-    warp: Pointer
+_LOWEST, _HIGHEST = f32(-steps.SLACK), f32(1 + steps.SLACK)
+_BYTES = readable("u1", 1)
 
 
-@helper
-def _room_for(raster: Raster, mask: bool) -> tuple[Pointer, _Room]:
-    """The memory to release, and its parts. A mask needs no band, but a row of fill."""
-    span = span_of(raster)
+class _Scratch(NamedTuple):
+    band: Floats
+    spare: Floats  # the partner's band, a row in the fill colour, or a band's 8-bit levels
+    maps: Floats  # for `measures`
+    warp: Floats
+
+
+@spliced
+def _scratch_for(raster: Raster, mask: bool) -> tuple[Bytes, _Scratch]:
+    """The memory to release, and its parts. A mask needs no band."""
+    span = bands.span_of(raster)
     band = 0 if mask else raster.channels * span
-    maps = band + max(band, (size_of(raster) // raster.height // 64 + 1) * 16)
+    row = (size_of(raster) // raster.height // CACHE_LINE + 1) * CACHE_LINE // 4
+    maps = band + max(band, row)
     warp = maps + raster.channels * measures.LEVELS
-    memory = allocate(4 * (warp + bilinear.ROOM * span + 2 * band))
-    floats = pointer(aligned(memory), f32)
-    return memory, _Room(floats, after(floats, band), after(floats, maps), after(floats, warp))
+    memory, own = _aligned(4 * (warp + bilinear.SCRATCH_PLANES * span + 2 * band))
+    floats = own.view(f32)
+    return memory, _Scratch(floats[:band], floats[band:maps], floats[maps:warp], floats[warp:])
+
+
+@inlined
+def _aligned(size: int) -> tuple[Bytes, Bytes]:
+    """The memory to release, and `size` bytes of it that start on a cache line."""
+    memory = allocate(size + CACHE_LINE)
+    start = -np.intp(memory.ctypes.data) % CACHE_LINE
+    return memory, memory[start : start + size]
 
 
 @spliced
 def _paint_one(
-    step: Pointer,
-    raster: Raster,
-    source: Pointer,
-    target: Pointer,
-    extra: Pointer,
-    room: _Room,
-    mask: bool,
+    program: Programs, raster: Raster, arrays: tuple[Bytes, ...], scratch: _Scratch, mask: bool
 ) -> None:
-    size, painted = size_of(raster), False
-    while step[KIND] != END and (mask or step[KIND] != CALL):
-        kind, image = step[KIND], target if painted else source
+    (source, target, extra), (values, spare, _, warp) = arrays, scratch
+    row, painted = 0, False
+    while program[row, KIND] != END and (mask or program[row, KIND] != steps.CALL):
+        step = program[row]
+        kind = step[KIND]
         if mask and kind != WARP:
-            step = after(step, COLUMNS)
+            row += 1
             continue
+        image = target if painted else source
         whole = kind == WARP and moves.moves_whole_pixels(step, raster)
-        copies = kind == WARP and (whole or mask or step[NEAREST] != 0)
-        # A step that reads other pixels cannot work in place, and some warps want another layout.
+        copies = kind == WARP and (whole or mask or step[steps.NEAREST] != 0)
         layout = bilinear.as_words(raster) if kind == WARP and not copies else raster
-        apart = (painted and kind <= LAST_TO_READ_AROUND) or layout != raster or raster.width == 1
-        spare = allocate(size_of(layout) + 4 if apart else 0)
-        if apart:
-            _convert(raster, image, layout, aligned(spare), room)
-            image = aligned(spare)
-        elif kind == WARP and not (whole and affine_of(step)[0]):
-            # Scattered reads of an image that is not in the cache take several times as long.
-            touch(image, size)
+        # A step that reads other pixels cannot work in place, and some warps want another layout.
+        in_place = painted and kind <= LAST_TO_READ_AROUND
+        needs_copy = in_place or layout != raster or raster.width == 1
+        if needs_copy:
+            # The extra bytes are the zeros that `bilinear.interpolate` needs.
+            memory, copy = _aligned(size_of(layout) + 4)
+            _convert(raster, image, layout, copy, values)
+            image = copy
+        elif kind == WARP and not (whole and step[steps.ARGUMENTS]):
+            # Scattered reads are several times slower if the image is not in the cache. The sum
+            # is stored only to keep the compiler from removing the reads.
+            warp[0] = image[::CACHE_LINE].sum()
         if copies:
-            blank = pointer(room.partner, np.uint8)
+            blank = spare.view(np.uint8)
             _fill_row(step, raster, blank, extra, mask)
             if whole:
                 moves.move(step, raster, image, target, blank)
             else:
-                nearest.pick_nearest(step, raster, image, target, blank, room.warp)
-            step = after(step, COLUMNS)
+                nearest.pick_nearest(step, raster, image, target, blank, warp)
+            row += 1
         else:
-            step = _pass(step, raster, image, target, extra, room)
-        release(spare)
+            row = _pass(program, row, raster, (image, target, extra), scratch)
+        if needs_copy:
+            release(memory)
         painted = True
     if not painted:
-        copy_items(target, source, size)
+        copy_range(target, 0, source, 0, len(source))
 
 
 @spliced
 def _pass(
-    head: Pointer, raster: Raster, image: Pointer, target: Pointer, partner: Pointer, room: _Room
-) -> Pointer:
-    """One step and the pointwise ones that follow it. Returns the next."""
-    kind, rows, span, step = head[KIND], rows_in_a_band(raster), span_of(raster), head
+    program: Programs, row: int, raster: Raster, arrays: tuple[Bytes, ...], scratch: _Scratch
+) -> int:
+    """Run one step and the pointwise ones after it, band by band. Returns the next step's row."""
+    (image, target, partner), (values, spare, maps, work) = arrays, scratch
+    head, pixels, levels = program[row], raster.height * raster.width, spare.view(np.uint8)
+    kind, count, span = head[KIND], bands.pixels_in_a_band(raster), bands.span_of(raster)
+    start = stop = row if kind >= FIRST_POINTWISE else row + 1
+    while program[stop, KIND] >= FIRST_POINTWISE:
+        stop += 1
     filtered = WARP < kind <= LAST_TO_READ_AROUND
-    lines = allocate(4 * filters.floats_in(filters.ring_at(room.band, head, raster)) * filtered)
-    ring = filters.ring_at(pointer(aligned(lines), f32), head, raster)
+    if filtered:
+        memory, buffer = _aligned(4 * filters.buffer_size(head, raster))
+        work = buffer.view(f32)
     if LAST_TO_READ_AROUND < kind < FIRST_POINTWISE:
-        whole = band_at(room.band, span, rows * raster.width, raster)
-        measures.measure(head, raster, image, whole, room.maps, room.partner)
-    for top in range(0, raster.height, rows):
-        first, count = top * raster.width, min(rows, raster.height - top) * raster.width
-        band = band_at(room.band, span, count, raster)
-        beside = band_at(room.partner, span, count, raster)
+        for first in range(0, pixels, count):
+            band = bands.band_of(raster, first, min(count, pixels - first), values, span)
+            if measures.needs_floats(head, raster):
+                bands.read(image, band)
+            measures.accumulate(head, image, band, maps, levels)
+        measures.make_maps(head, raster, maps)
+    for first in range(0, pixels, count):
+        band = bands.band_of(raster, first, min(count, pixels - first), values, span)
+        beside = bands.band_of(raster, first, band.size, spare, span)
         if kind == WARP:
-            bilinear.interpolate(head, raster, image, top, band, room.warp)
+            bilinear.interpolate(head, image, band, work)
         elif filtered:
-            filters.filter_rows(head, raster, image, top, band, ring)
+            filters.filter_rows(head, image, band, work)
         else:
             if measures.needs_floats(head, raster):
-                read(raster, image, first, band)
+                bands.read(image, band)
             if kind < FIRST_POINTWISE:
-                measures.remap(head, raster, image, first, band, room.maps, room.partner)
-        step = head if kind >= FIRST_POINTWISE else after(head, COLUMNS)
-        while step[KIND] >= FIRST_POINTWISE:
-            if step[KIND] == PAIR:
-                read(raster, partner, first, beside)
-            pointwise.apply(step, raster, first, band, beside)
-            step = after(step, COLUMNS)
-        write(raster, target, first, band)
-    release(lines)
-    return step
+                measures.remap(head, image, band, maps, levels)
+        for later in range(start, stop):
+            if program[later, KIND] == steps.PAIR:
+                bands.read(partner, beside)
+            pointwise.apply(program[later], band, beside)
+        bands.write(target, band)
+    if filtered:
+        release(memory)
+    return stop
 
 
 @spliced
-def _convert(raster: Raster, image: Pointer, layout: Raster, copy: Pointer, room: _Room) -> None:
-    """Copy an image into a layout, and put a zero word after it."""
-    pixels, count = raster.height * raster.width, rows_in_a_band(raster) * raster.width
+def _convert(raster: Raster, image: Bytes, layout: Raster, copy: Bytes, values: Floats) -> None:
+    """Copy an image into a layout, and fill the rest of `copy` with zeros."""
+    pixels, count = raster.height * raster.width, bands.pixels_in_a_band(raster)
     if layout == raster:
-        copy_items(copy, image, size_of(raster))
+        copy_range(copy, 0, image, 0, size_of(raster))
     else:
         for first in range(0, pixels, count):
-            band = band_at(room.band, span_of(raster), min(count, pixels - first), raster)
-            read(raster, image, first, band)
-            write(layout, copy, first, band)
-    for i in range(4):
-        copy[size_of(layout) + i] = 0
+            size, span = min(count, pixels - first), bands.span_of(raster)
+            bands.read(image, bands.band_of(raster, first, size, values, span))
+            bands.write(copy, bands.band_of(layout, first, size, values, span))
+    for i in range(size_of(layout), len(copy)):
+        copy[i] = 0
 
 
-@helper
-def _fill_row(step: Pointer, raster: Raster, blank: Pointer, given: Pointer, mask: bool) -> None:
-    """A row of the image in the fill colour, or in the value given for a mask."""
+@loop
+def _fill_row(step: Step, raster: Raster, blank: Bytes, given: Bytes, mask: bool) -> None:
+    """Make `blank` a row of the image in the fill colour, or of a mask in its `given` value."""
     unit = raster.step * raster.depth
     pitch = raster.width * unit
-    for plane in range(planes_in(raster)):
-        row = after(blank, plane * pitch)
+    for plane in range(bands.planes_in(raster)):
+        row = blank[plane * pitch :]
         for part in range(raster.step):
+            fill = bands.fill_of(step, plane + part, raster) if part < raster.channels else f32(255)
             if mask:
-                copy_items(after(row, part * raster.depth), given, raster.depth)
+                copy_range(row, 0, given, 0, raster.depth)
             elif raster.depth == 1:
-                row[part] = fill_of(step, plane + part, raster) if part < raster.channels else 255
+                row[part] = fill
             else:
-                pointer(row, f32)[part] = fill_of(step, plane + part, raster)
+                row.view(f32)[part] = fill
         done = unit
         while done < pitch:
-            copy_items(after(row, done), row, min(done, pitch - done))
+            copy_range(row, done, row, 0, min(done, pitch - done))
             done *= 2
 
 
-@helper
-def _in_range(values: Pointer, count: int) -> bool:
-    inside = True
-    for i in range(count):
+@loop
+def _in_range(image: Bytes) -> bool:
+    values, inside = image.view(f32), True
+    for i in range(len(values)):
         inside &= (values[i] >= _LOWEST) & (values[i] <= _HIGHEST)
     return inside
 
 
-@kernel("f8[:, :, ::1], i8, i8, i8, i8, i8, i8, i8, i8, i8", nogil=True)
+@helper
+def _check(programs: Programs, raster: Raster, sizes: tuple[int, int, int], mask: bool) -> None:
+    """Refuse what would take an index outside the arrays, which have these `sizes`."""
+    channels, height, width, step, depth = raster
+    known = depth in (1, 4) and (step in (1, channels) or (channels, step, depth) == (3, 4, 1))
+    if min(raster) < 1 or max(height, width) >= 2**15 or not (step == 1 if mask else known):
+        raise ValueError("the kernels do not know this layout of an image")
+    (source, target, extra), size = sizes, len(programs) * size_of(raster)
+    fits = extra == len(programs) * depth if mask else extra in (0, size)
+    if not (fits and source == target == size and programs.shape[2] == steps.COLUMNS):
+        raise ValueError("an array's size does not match the layout and the programs")
+    for i in range(len(programs)):
+        for row in range(programs.shape[1]):
+            if programs[i, row, KIND] == END:
+                break
+            if programs[i, row, KIND] == steps.PAIR and not extra:
+                raise ValueError("sample_pairing needs partners")
+        else:
+            raise ValueError("a program has no end")
+
+
+# Counting references to slices makes every image slower, so `_nrt` turns that off, here and in all
+# that this calls. `np.empty` needs the counting, so scratch arrays come from `allocate`.
+@kernel(f"f8[:, :, ::1], {_BYTES}, u1[::1], {_BYTES}{', i8' * 6}", nogil=True, _nrt=False)
 def paint(
     programs: Programs,
-    source: int,
-    target: int,
-    extra: int,
+    source: Bytes,
+    target: Bytes,
+    extra: Bytes,
     job: int,
     channels: int,
     height: int,
@@ -213,22 +224,23 @@ def paint(
     step: int,
     depth: int,
 ) -> bool:
-    """Run each program, up to any user's op, from one address to another.
+    """Run each program on its image, up to the first user's op, from `source` into `target`.
 
-    Returns false, and stops, if an image that it checks has a value outside [0, 1].
+    The arrays hold the images' bytes. `extra` holds each mask's fill, or each image's partner for
+    `sample_pairing`, or `NO_PARTNERS`. Returns false, and stops, at a checked value outside [0, 1].
     """
     raster, mask = Raster(channels, height, width, step, depth), job == MASKS
+    _check(programs, raster, (len(source), len(target), len(extra)), mask)
     size, checked = size_of(raster), job == CHECKED_IMAGES and depth == 4
-    memory, room = _room_for(raster, mask)
+    extra_size = depth if mask else size
+    memory, scratch = _scratch_for(raster, mask)
     good = True
-    for number in range(len(programs)):
-        at = number * size
-        if checked and not _in_range(pointer(source + at, f32), size // 4):
+    for i in range(len(programs)):
+        image, result = source[i * size : (i + 1) * size], target[i * size : (i + 1) * size]
+        if checked and not _in_range(image):
             good = False
             break
-        program = after(pointer(programs, np.float64), number * programs.shape[1] * COLUMNS)
-        before, result = pointer(source + at, np.uint8), pointer(target + at, np.uint8)
-        own = pointer(extra + (number * depth if mask else at), np.uint8)
-        _paint_one(program, raster, before, result, own, room, mask)
+        own = extra[i * extra_size : (i + 1) * extra_size]
+        _paint_one(programs[i], raster, (image, result, own), scratch, mask)
     release(memory)
     return good

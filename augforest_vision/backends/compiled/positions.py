@@ -3,16 +3,21 @@
 import numpy as np
 
 from augforest.jit.compiling import inlined, loop
-from augforest.jit.pointers import Pointer
-from augforest_vision.backends.compiled.bands import Raster, between, f32
-from augforest_vision.steps import MIRRORED, affine_of, from_corner
+from augforest_vision.backends.compiled.bands import Floats, Raster, Step, clamped, f32
+from augforest_vision.steps import ARGUMENTS, MIRRORED, Affine, from_corner
+
+
+@inlined
+def affine_of(step: Step) -> Affine:
+    i = ARGUMENTS
+    return step[i], step[i + 1], step[i + 2], step[i + 3], step[i + 4], step[i + 5]
 
 
 @loop
 def locate(
-    step: Pointer, raster: Raster, top: int, count: int, xs: Pointer, ys: Pointer, bias: float
+    step: Step, raster: Raster, top: int, count: int, xs: Floats, ys: Floats, bias: float
 ) -> None:
-    """The source of `count` pixels from row `top` on. A mirrored warp's are inside the image."""
+    """Fill `xs` and `ys` with the source positions of `count` pixels, from row `top` on."""
     a, b, x0, c, d, y0 = from_corner(affine_of(step), raster.height, raster.width)
     width, height, per_pixel = f32(raster.width), f32(raster.height), f32(1 / raster.width)
     x_start, y_start = f32(x0 + b * top + bias), f32(y0 + d * top + bias)
@@ -24,12 +29,12 @@ def locate(
         ys[i] = y_start + f32(c) * column + f32(d) * row
     if step[MIRRORED]:
         for i in range(count):
-            xs[i], ys[i] = folded(xs[i], width), folded(ys[i], height)
+            xs[i], ys[i] = reflected(xs[i], width), reflected(ys[i], height)
 
 
 @inlined
-def folded(position: np.float32, side: np.float32) -> np.float32:
-    """The position that a mirror image shows."""
+def reflected(position: np.float32, side: np.float32) -> np.float32:
+    """A position outside the image, reflected at the borders until it is inside."""
     edge, period = position + f32(0.5), f32(2) * side
     away = abs(edge - period * np.rint(edge * (f32(1) / period)))
-    return between(away - f32(0.5), f32(0), side - f32(1))
+    return clamped(away - f32(0.5), f32(0), side - f32(1))
