@@ -47,8 +47,8 @@ def move_masks(masks: Tensor, programs: Programs, fills: Tensor) -> Tensor:
         return move_masks_on_torch(masks, programs, fills)
     masks = masks.contiguous()
     moved, planes = torch.empty_like(masks), masks.numel() // (len(programs) * height * width)
-    addresses = masks.data_ptr(), moved.data_ptr(), fills.data_ptr()
-    paint(programs, *addresses, MASKS, planes, height, width, 1, masks.itemsize)
+    a, b, c = (x.contiguous().view(-1).view(torch.uint8).numpy() for x in (masks, moved, fills))
+    paint(programs, a, b, c, MASKS, planes, height, width, 1, masks.itemsize)
     return moved
 
 

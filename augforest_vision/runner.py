@@ -16,7 +16,8 @@ from augforest.policy.uniforms import Uniforms
 from augforest_vision import checks
 from augforest_vision.backends.compiled import batches, memory
 from augforest_vision.backends.compiled.bands import Raster
-from augforest_vision.backends.compiled.painting import CHECKED_IMAGES, paint
+from augforest_vision.backends.compiled.memory import paint_at as paint
+from augforest_vision.backends.compiled.painting import CHECKED_IMAGES
 from augforest_vision.backends.compiled.rasters import (
     NUMPY_TYPES,
     raster_of_array,

@@ -8,8 +8,9 @@ import torch
 
 from augforest.policy.ops import Op
 from augforest_vision.backends.compiled.bands import Raster, size_of
+from augforest_vision.backends.compiled.memory import paint_at as paint
 from augforest_vision.backends.compiled.memory import planes_at
-from augforest_vision.backends.compiled.painting import CHECKED_IMAGES, IMAGES, paint
+from augforest_vision.backends.compiled.painting import CHECKED_IMAGES, IMAGES
 from augforest_vision.custom import call_users_op
 from augforest_vision.steps import CALL, END, KIND, Programs
 
@@ -29,7 +30,8 @@ def paint_in_threads(
 
     def paint_part(rows: tuple[int, int]) -> bool:
         at = rows[0] * size
-        return paint(programs[slice(*rows)], source + at, target + at, partners + at, job, *raster)
+        own = partners and partners + at
+        return paint(programs[slice(*rows)], source + at, target + at, own, job, *raster)
 
     with ThreadPoolExecutor(threads) as pool:
         parts = pairwise(count * part // threads for part in range(threads + 1))
@@ -50,4 +52,5 @@ def finish_calls(
             values = values.detach().clamp(0, 1)
             image.copy_(values.mul_(255).round_() if white == 255 else values)
             rest = programs[number : number + 1, row + 1 :]
-            paint(rest, before.data_ptr(), target + at, partners + at, IMAGES, *raster)
+            own = partners and partners + at
+            paint(rest, before.data_ptr(), target + at, own, IMAGES, *raster)

@@ -2,7 +2,7 @@
 
 import ctypes
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from PIL import Image
 from augforest.jit.compiling import kernel, readable
 from augforest.jit.pointers import pointer
 from augforest_vision.backends.compiled.bands import Raster, size_of
+from augforest_vision.backends.compiled.painting import NO_PARTNERS, paint
 
 _open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -48,6 +49,14 @@ def address_in(picture: Image.Image) -> int:
     except ValueError:  # PIL splits large images.
         return 0
     return _pixels_in(_open_capsule(capsule, b"arrow_array"))
+
+
+def paint_at(programs: Any, source: int, target: int, extra: int, job: int, *raster: int) -> bool:
+    """`paint` for images at addresses."""
+    memory: Any = ctypes.c_uint8 * (len(programs) * size_of(Raster(*raster)))
+    places = source, target, extra
+    arrays = (np.frombuffer(memory.from_address(at), "u1") if at else NO_PARTNERS for at in places)
+    return cast(Any, paint)(programs, *arrays, job, *raster)
 
 
 def planes_at(address: int, raster: Raster) -> NDArray[Any]:
