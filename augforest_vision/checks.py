@@ -9,9 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from augforest_vision.steps import SLACK
-
 DEEP_WHITE = 2**16 - 1
+# How far a float may lie outside [0, 1]: room for the rounding of half-precision resizes.
+# Numba compiles it into the kernels.
+SLACK = 0.01
 
 
 def check_picture(mode: str, size: tuple[int, int]) -> None:

@@ -1,17 +1,18 @@
-"""Ops that users write."""
+"""Ops that users write. Pickles of policies name `_ImageFunction`: keep its path and fields."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from augforest.policy.node import Magnitude
 from augforest.policy.ops import Op, UserFunction, add_user_op
 from augforest_vision.foreign import as_function
 from augforest_vision.ops import OPS
-from augforest_vision.steps import ARGUMENTS
+from augforest_vision.ops.definition import Batch, ImageOp, Value
 
 
 def register_op(
@@ -30,7 +31,7 @@ def register_op(
     uses it. Registering a name again replaces it for transforms that are built afterwards.
 
     Args:
-        name: The op's name.
+        name: The op's name. Of the built-in names, only those of the extra ops may be taken.
         function: Takes a float32 (C, H, W) tensor in [0, 1], and a magnitude if the op has any.
             Returns a tensor of the same shape, which is clipped to [0, 1]. Define it at the top
             of a module if DataLoader workers are spawned. A torchvision, kornia or albumentations
@@ -46,10 +47,16 @@ def register_op(
     add_user_op(OPS, call, magnitudes, unit, limits, symmetric)
 
 
-def call_users_op(ops: Mapping[int, Op], step: Any, image: Tensor) -> Tensor:
-    """`step` is the row of a `CALL`."""
-    number, magnitude = step[ARGUMENTS : ARGUMENTS + 2].tolist()
-    return ops[number].function(image, *[magnitude] * ops[number].arity)
+def as_image_op(op: Op) -> ImageOp:
+    """A user's op, with a function that takes a batch as the built-in ones do."""
+    if isinstance(op, ImageOp):
+        return op
+
+    def on_each_image(batch: Batch, *magnitudes: Value) -> Tensor:
+        each = zip(batch.images, *(sizes.tolist() for sizes in magnitudes), strict=True)
+        return torch.stack([op.function(*arguments) for arguments in each])
+
+    return ImageOp(op.name, on_each_image, op.family, op.scale)
 
 
 def may_move_pixels(op: Op) -> bool:

@@ -22,8 +22,8 @@ from augforest_vision.policies import SHIPPED
 
 if TYPE_CHECKING:
     from augforest.domains import Domain
-    from augforest_vision.forest import ForestTransform
-    from augforest_vision.transform import TreeTransform
+    from augforest_vision.transforms.forest import ForestTransform
+    from augforest_vision.transforms.tree import TreeTransform
 
 
 def _five_up_to(largest: float) -> list[float]:
@@ -156,12 +156,12 @@ class Vision:
         return float((after - before).square().mean().sqrt() / before.std().clamp_min(1e-6))
 
     def transform(self, root: Node, **settings: Any) -> "TreeTransform":
-        from augforest_vision.transform import TreeTransform
+        from augforest_vision.transforms.tree import TreeTransform
 
         return TreeTransform(root, **{"white_level": self.white_level, **settings})
 
     def forest(self, *arguments: Any, **options: Any) -> "ForestTransform":
-        from augforest_vision.forest import ForestTransform
+        from augforest_vision.transforms.forest import ForestTransform
 
         return ForestTransform(*arguments, **options)
 

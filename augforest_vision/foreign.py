@@ -1,4 +1,7 @@
-"""Other libraries' transforms, as functions of a float (C, H, W) tensor."""
+"""Other libraries' transforms, as functions of a float (C, H, W) tensor.
+
+Pickles of policies name these classes: keep their path and fields.
+"""
 
 import sys
 import traceback

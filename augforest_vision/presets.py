@@ -5,8 +5,8 @@ from typing import Any
 from torchvision.transforms import v2
 
 from augforest.policy.node import ANY_OF, Magnitude, Node, one_of, sequence
-from augforest_vision.forest import ForestTransform
-from augforest_vision.transform import TreeTransform
+from augforest_vision.transforms.forest import ForestTransform
+from augforest_vision.transforms.tree import TreeTransform
 
 _ENHANCEMENTS = ("brightness", "color", "contrast", "sharpness")
 _AS_TORCHVISION: dict[str, Any] = {"interpolation": "nearest", "shift_rounding": "truncate"}

@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 from augforest_vision.domain import as_planes, unit_floats
-from augforest_vision.samples import Parts
+from augforest_vision.transforms.samples import Parts
 
 
 def first(samples: Any, count: int) -> list[Tensor]:

@@ -7,8 +7,8 @@ from augforest import Node
 from augforest_vision import TreeTransform, presets
 from augforest_vision.ops import OPS
 
-# No peer can pair single images.
-SHARED_OPS = sorted(set(OPS) - {"sample_pairing"})
+# The ops of the default search. No peer can pair single images.
+SHARED_OPS = sorted({op for op in OPS if OPS[op].searched_by_default} - {"sample_pairing"})
 
 
 def random_tree(seed, ops=None, depth=3):

@@ -13,14 +13,15 @@ from augforest_vision.ops import OPS
 
 REAL_DATA = Path(os.environ.get("AUGFOREST_DATA", Path(__file__).parents[2] / "shared/data"))
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-BACK_ENDS = ["compiled", "torch", pytest.param("cuda", marks=needs_cuda)]
+BACK_ENDS = ["compiled", "kornia", pytest.param("cuda", marks=needs_cuda)]
 BUILT_IN = sorted(OPS)
+SEARCHED = [name for name in BUILT_IN if OPS[name].searched_by_default]
 
 
 def run(policy, batch, back_end):
     """Augment a CPU batch on one back end."""
-    if back_end == "torch":
-        return policy.runner.on_torch(batch)  # Users reach this on the CPU with gradients alone.
+    if back_end == "kornia":
+        return policy.runner.on_kornia(batch)  # Users reach this on the CPU with gradients alone.
     return policy(batch.cuda()).cpu() if back_end == "cuda" else policy(batch)
 
 

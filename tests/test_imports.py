@@ -16,7 +16,7 @@ def test_applying_an_image_policy_imports_no_search_and_no_graph_code(tmp_path):
     modules = modules_after(
         f"import augforest, torch\naugforest.load({str(path)!r})(torch.rand(2, 3, 8, 8))"
     )
-    assert "augforest_vision.transform" in modules
+    assert "augforest_vision.transforms.tree" in modules
     unwanted = {"augforest.search", "augforest.training", "torch_geometric", "kornia", "sklearn"}
     assert not modules & unwanted
 

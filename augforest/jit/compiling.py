@@ -1,25 +1,28 @@
 """Compiling functions with Numba, and keeping the result on disk."""
 
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from filelock import FileLock
 from llvmlite.binding import get_host_cpu_name
 from numba.extending import intrinsic, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_HOLDS_COMPILED_CODE = re.compile(rb"augforest\.jit\.compiling|[Nn]umba")
 _CPU = zlib.crc32(get_host_cpu_name().encode())
 
 
 def kernel(*argument_types: str, **options: Any) -> Callable[[_Function], _Function]:
-    """A function that Python calls. It is loaded on import, so that forked workers inherit it."""
+    """A function that Python calls. Importing its module compiles it, or reads it from disk."""
 
     def compiled(function: _Function) -> Any:
         # Numba would not notice that a helper in another file has changed.
@@ -44,7 +47,7 @@ def _compiled(function: Any, signature: str, options: dict[str, Any]) -> Any:
             compiled: Any = numba.njit(cache=True, **options)(function)
         except RuntimeError:  # No folder is writable.
             return numba.njit(signature, **options)(function)
-        with suppress(Exception):
+        with suppress(Exception), _one_process_at_a_time(compiled.stats.cache_path):
             compiled.compile(signature)
         if not compiled.signatures:
             with suppress(Exception):
@@ -54,6 +57,14 @@ def _compiled(function: Any, signature: str, options: dict[str, Any]) -> Any:
             return numba.njit(signature, **options)(function)
         compiled.disable_compile()
         return compiled
+
+
+def _one_process_at_a_time(folder: str) -> ExitStack:
+    """Of workers that start together, the first compiles and the others read its result."""
+    held = ExitStack()
+    with suppress(OSError, NotImplementedError):  # Some file systems have no locks.
+        held.enter_context(FileLock(Path(folder, "compiling.lock")))
+    return held
 
 
 @contextmanager
@@ -99,12 +110,12 @@ def reduction(function: _Function) -> _Function:
 
 
 def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
-    """What Numba has no word for. `function` takes a context and the types, and writes LLVM IR."""
+    """An LLVM intrinsic. `function` takes a context and the argument types, and writes the IR."""
     return intrinsic(function)
 
 
 @cache
 def _checksum(package: str) -> int:
-    """Of the package's files that hold compiled code."""
+    """Of the package's files that hold compiled code: those that use this module or name Numba."""
     sources = map(Path.read_bytes, Path(sys.modules[package].__path__[0]).rglob("*.py"))
-    return sum(zlib.crc32(text) for text in sources if b"augforest.jit" in text or b"numba" in text)
+    return sum(zlib.crc32(text) for text in sources if _HOLDS_COMPILED_CODE.search(text))

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ from torch import Tensor
 from augforest.domains import Domain, Shipped, all_domains, domain_named
 from augforest.policy import file, network_file
 from augforest.policy.groups import Group, Grouper, as_group
-from augforest.policy.ops import nearest_name
-from augforest.policy.tree import TreePolicy
+from augforest.policy.ops import Op, nearest_name
+from augforest.policy.tree import TreePolicy, ops_of_pickle
 
 
 def load(path_or_name: str | os.PathLike[str]) -> Any:
@@ -104,6 +104,7 @@ def _network(document: network_file.Document, tensors: dict[str, Tensor]) -> Any
 
 def _tree(entry: file.TreeEntry, domain: Domain) -> TreePolicy[Any]:
     root = entry.tree.to_node()
+    _check_not_users_ops(entry, entry.tree, {**domain.ops, **(ops_of_pickle.get() or {})})
     _, *keywords = inspect.signature(type(domain.transform(root))).parameters
     _check_names("settings", entry.settings, keywords)
     policy = domain.transform(root, **entry.settings)
@@ -115,6 +116,24 @@ def _tree(entry: file.TreeEntry, domain: Domain) -> TreePolicy[Any]:
             )
     policy.annotate(entry.importances, entry.provenance)
     return policy
+
+
+def _check_not_users_ops(
+    entry: file.TreeEntry, node: file.NodeEntry, ops: Mapping[str, Op]
+) -> None:
+    """Refuse to load a built-in op where the file was saved with a user's op of that name."""
+    if (op := ops.get(node.op)) and op.replaceable and op.scale:
+        # `save` writes `units` and every `p`, and a unit and a magnitude if the op takes one.
+        saved = "units" in entry.model_fields_set and "p" in node.model_fields_set
+        unit = entry.units.get(op.name, None if saved and node.magnitude is None else op.scale.unit)
+        if unit != op.scale.unit:
+            raise ValueError(
+                f"this was saved with your own op {op.name!r}, not the built-in one; call "
+                f"register_op({op.name!r}, ...) first. To use the built-in op, give it a magnitude "
+                f"and set units.{op.name} to {op.scale.unit!r}"
+            )
+    for other in filter(None, [node.left, node.right, *(node.choices or [])]):
+        _check_not_users_ops(entry, other, ops)
 
 
 def _grouper(entry: file.GrouperEntry, domain: Domain) -> Grouper:

@@ -41,7 +41,12 @@ class Scale:
 class Op:
     """An op. Its domain calls `function` with `axes` magnitudes, then `uniforms` draws in [0, 1).
 
-    `family` groups ops of like effect, and `trials` lists the magnitudes that a search tries.
+    Attributes:
+        family: Groups ops of like effect.
+        trials: The magnitudes that a search tries.
+        searched_by_default: If false, a search tries the op only when `ops=` names it.
+        replaceable: Whether a user's op may take this built-in op's name. It must be true for any
+            op that is added after the first release, since users may have taken the name already.
     """
 
     name: str
@@ -51,6 +56,8 @@ class Op:
     trials: tuple[Magnitude, ...] = (None,)
     axes: int = 1
     uniforms: int = 0
+    searched_by_default: bool = True
+    replaceable: bool = False
 
     @property
     def magnitudes(self) -> int:
@@ -99,8 +106,8 @@ def add_user_op(
     name = call.name
     if not isinstance(name, str) or not name or not callable(call.function):
         raise TypeError("call register_op(name, function), with a non-empty string as the name")
-    taken = name in ops and not isinstance(ops[name].function, UserFunction)
-    if taken or name in (IDENTITY, ANY_OF):
+    built_in = name in ops and not isinstance(ops[name].function, UserFunction)
+    if (built_in and not ops[name].replaceable) or name in (IDENTITY, ANY_OF):
         raise ValueError(f"{name!r} is a built-in op; choose another name")
     trials = tuple(Node(name, magnitude).magnitude for magnitude in magnitudes) or (None,)
     scale = None if trials[0] is None else Scale(unit, trials[0], *limits, symmetric)
@@ -109,6 +116,8 @@ def add_user_op(
     op = Op(name, call, f"user's {name}", scale, trials)
     for magnitude in trials:
         resolve(Node(name, magnitude), {name: op}, "magnitudes")
+    if built_in:  # A search tries users' ops last, in the order of their registration.
+        del ops[name]
     ops[name] = op
 
 

@@ -1,4 +1,4 @@
-"""Drawing paths through trees, with one compiled walk for a sample and for a batch."""
+"""Drawing paths through trees."""
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
@@ -7,8 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from augforest.jit.compiling import helper, kernel, readable
-from augforest.jit.pointers import Pointer, after, pointer
+from augforest.jit.lazy import LazyModule
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
 
@@ -19,18 +18,23 @@ NO_OP = -1
 # At each level a sample has a uniform for the branch, one for `any_of`, and those of the op. The
 # walk turns these into the op's number, the count of its arguments, and the arguments.
 OP, ARITY, ARGUMENTS = 0, 1, 2
+# One tree number stands for every sample's.
+FIRST_TREE = np.zeros(1, np.int64)
 
-_END = -1
+# The table's last two rows: an action that does nothing, and the place where a walk has ended.
+_NOTHING, _END = -2, -1
 _NAME = attrgetter("name")
+_compiled = LazyModule("augforest.policy.compiled_walk")
 
 
-class _Stop(NamedTuple):
-    """A place on the walk: the rows of the actions that it picks from, and the way on."""
+class _Place(NamedTuple):
+    """A node: the rows of the actions that it picks from, and the rows of the next places."""
 
-    first_action: int = 0
+    first_action: int = _NOTHING
     action_count: int = 1
     left: int = _END
     right: int = _END
+    neither: int = _END
     left_below: float = 0.0
     right_below: float = 0.0
 
@@ -44,9 +48,11 @@ class _Action(NamedTuple):
     low: float = 0.0
     span: float = 0.0
     jump: float = 0.0
+    unused: int = 0
 
 
-_COLUMNS = len(_Stop._fields)
+_FIRST_ACTION, _ACTION_COUNT, _LEFT, _, _, _LEFT_BELOW, _RIGHT_BELOW = range(len(_Place._fields))
+_OP, _MAGNITUDES, _ARITY, _LOW, _SPAN, _JUMP, _ = range(len(_Action._fields))
 
 
 class Group(NamedTuple, Generic[OpT]):
@@ -62,8 +68,8 @@ class PathSampler(Generic[OpT]):
 
     Attributes:
         own_ops: The ops of each tree. By default, those in `ops` that it names.
-        numbered: The ops that the trees use, by their position in `ops`, or after those.
-        table: The stops and actions, for `walk`. Row t is the start of tree t.
+        ops: The ops of all the trees. A path names an op by its position here.
+        table: The places and actions, for `walk`. Row t is the start of tree t.
     """
 
     def __init__(
@@ -73,34 +79,32 @@ class PathSampler(Generic[OpT]):
             [ops[name] for name in sorted({node.op for node in root.nodes()} & set(ops))]
             for root in roots
         ]
-        # A name may have been registered again since a tree was built.
-        known = list(ops.values())
-        used = sorted({id(op): op for own in self.own_ops for op in own}.values(), key=_NAME)
-        known += [op for op in used if op not in known]
-        positions = {id(op): known.index(op) for op in used}
-        self.numbered = {positions[id(op)]: op for op in used}
-        self.ops = list(self.numbered.values())
+        # Two trees may have different ops of one name, if it was registered again in between.
+        self.ops = sorted({id(op): op for own in self.own_ops for op in own}.values(), key=_NAME)
+        positions = {id(op): number for number, op in enumerate(self.ops)}
         self.depth = max(root.depth for root in roots)
+        self.axes = max((op.magnitudes for op in self.ops), default=0)
         self.stride = ARGUMENTS + max((op.arity for op in self.ops), default=0)
         self.width = self.depth * self.stride
 
-        rows: list[Any] = [*[_Stop()] * len(roots), _Action()]
+        rows: list[Any] = [_Place()] * len(roots)
         for start, root in enumerate(roots):
             numbers = {op.name: positions[id(op)] for op in self.own_ops[start]}
             applied = self._add(root, numbers, rows)
-            rows.append(rows[applied]._replace(first_action=len(roots), action_count=1))
-            rows[start] = _Stop(left=applied, right=len(rows) - 1, left_below=root.p, right_below=1)
-        self.table = np.array(rows, np.float64)
+            skipped = len(rows)
+            rows.append(rows[applied]._replace(first_action=_NOTHING, action_count=1))
+            rows[start] = _Place(left=applied, right=skipped, left_below=root.p, right_below=1)
+        self.table = np.array([*rows, _Action(), _Place()], np.float64)
 
     def one(self, uniforms: Floats) -> list[tuple[OpT, list[float]]]:
         """The ops on one sample's path from the first root, each with its arguments.
 
         Like `many`, it writes over `uniforms`.
         """
-        _walk_each(self.table, uniforms, self.stride, FIRST_TREE)
+        _compiled.walk_each(self.table, FIRST_TREE, uniforms, self.stride, self.axes)
         (row,) = uniforms.tolist()
         return [
-            (self.numbered[row[at]], row[at + ARGUMENTS : at + ARGUMENTS + int(row[at + ARITY])])
+            (self.ops[int(row[at])], row[at + ARGUMENTS : at + ARGUMENTS + int(row[at + ARITY])])
             for at in range(0, self.width, self.stride)
             if row[at] != NO_OP
         ]
@@ -110,11 +114,12 @@ class PathSampler(Generic[OpT]):
 
         `trees` has the number of each row's root.
         """
-        _walk_each(self.table, uniforms, self.stride, FIRST_TREE if trees is None else trees)
+        trees = FIRST_TREE if trees is None else trees
+        _compiled.walk_each(self.table, trees, uniforms, self.stride, self.axes)
         levels = []
         for level in uniforms.reshape(-1, self.depth, self.stride).transpose(1, 2, 0):
             present, groups = set(level[OP].tolist()), []
-            for number, op in self.numbered.items():
+            for number, op in enumerate(self.ops):
                 if number in present:
                     (rows,) = (level[OP] == number).nonzero()
                     groups.append(Group(op, rows, level[ARGUMENTS : ARGUMENTS + op.arity, rows]))
@@ -123,22 +128,22 @@ class PathSampler(Generic[OpT]):
 
     def _add(self, node: Node, numbers: dict[str, int], rows: list[Any]) -> int:
         options = node.choices or [node]
-        stop = _Stop(len(rows), len(options))
+        place = _Place(len(rows), len(options))
         rows.extend(self._action(option, numbers.get(option.op, NO_OP)) for option in options)
         match node.children:
             case (lone,):
                 first = self._add(lone, numbers, rows)
-                stop = stop._replace(left=first, left_below=lone.p, right_below=lone.p)
+                place = place._replace(left=first, left_below=lone.p, right_below=lone.p)
             case (left, right):
                 first, second = self._add(left, numbers, rows), self._add(right, numbers, rows)
-                stop = stop._replace(left=first, right=second, left_below=left.p, right_below=1.0)
-        rows.append(stop)
+                place = place._replace(left=first, right=second, left_below=left.p, right_below=1.0)
+        rows.append(place)
         return len(rows) - 1
 
     def _action(self, node: Node, number: int) -> _Action:
         if number == NO_OP:
             return _Action()
-        op = self.numbered[number]
+        op = self.ops[number]
         action = _Action(number, op.magnitudes, op.arity)
         if node.magnitude is None:
             return action
@@ -150,38 +155,23 @@ class PathSampler(Generic[OpT]):
         return action._replace(low=node.magnitude)
 
 
-# One tree number stands for every sample's.
-FIRST_TREE = np.zeros(1, np.int64)
+def walk(table: Floats, tree: Any, uniforms: Floats, stride: int, axes: int) -> None:
+    """Turn uniforms into paths, in place. `axes` is the most magnitudes that any op takes.
 
-
-@helper
-def walk(table: Pointer, tree: int, uniforms: Pointer, width: int, stride: int) -> None:
-    """Turn one sample's uniforms into its path, in place."""
+    Numba compiles this for one sample. NumPy runs it for a batch, where `tree` and each
+    `uniforms[i]` are vectors. That is why it chooses by arithmetic, and never with `if`.
+    """
     place = tree
-    for at in range(0, width, stride):
-        level = after(uniforms, at)
-        branch, choice = level[0], level[1]
-        level[OP] = NO_OP
-        if place != _END:
-            _, _, left, right, left_below, right_below = _row(table, place)
-            place = int(left if branch < left_below else right if branch < right_below else _END)
-        if place != _END:
-            first, count, _, _, _, _ = _row(table, place)
-            op, magnitudes, arity, low, span, jump = _row(table, int(first) + int(choice * count))
-            level[OP], level[ARITY] = op, arity
-            for axis in range(ARGUMENTS, ARGUMENTS + int(magnitudes)):
-                level[axis] = low + span * level[axis] + (jump if level[axis] >= 0.5 else 0.0)
-
-
-@helper
-def _row(table: Pointer, number: int) -> tuple[float, float, float, float, float, float]:
-    row = after(table, number * _COLUMNS)
-    return row[0], row[1], row[2], row[3], row[4], row[5]
-
-
-@kernel(f"{readable('f8', 2)}, f8[:, ::1], i8, i8[::1]")
-def _walk_each(table: Floats, uniforms: Floats, stride: int, trees: NDArray[np.int64]) -> None:
-    count, width = uniforms.shape
-    for row in range(count):
-        own = after(pointer(uniforms, np.float64), row * width)
-        walk(pointer(table, np.float64), trees[row % len(trees)], own, width, stride)
+    for at in range(0, len(uniforms), stride):
+        branch, choice = uniforms[at], uniforms[at + 1]
+        way = 1 * (branch >= table[place, _LEFT_BELOW]) + (branch >= table[place, _RIGHT_BELOW])
+        place = np.int64(table[place, _LEFT + way])
+        picked = np.floor(choice * table[place, _ACTION_COUNT])
+        action = np.int64(table[place, _FIRST_ACTION] + picked)
+        uniforms[at + OP], uniforms[at + ARITY] = table[action, _OP], table[action, _ARITY]
+        for axis in range(axes):
+            u, is_magnitude = uniforms[at + ARGUMENTS + axis], axis < table[action, _MAGNITUDES]
+            size = (
+                table[action, _LOW] + table[action, _SPAN] * u + table[action, _JUMP] * (u >= 0.5)
+            )
+            uniforms[at + ARGUMENTS + axis] = size * is_magnitude + u * (1 - is_magnitude)

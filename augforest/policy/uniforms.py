@@ -10,9 +10,6 @@ import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
 
-from augforest.jit.compiling import kernel
-from augforest.jit.pointers import pointer
-
 _DISTRIBUTED = dist.is_available()
 # While a policy is being unpickled, the rank of the process that pickled it.
 rank_of_pickle: ContextVar[int | None] = ContextVar("rank_of_pickle", default=None)
@@ -62,10 +59,7 @@ class _Buffer(threading.local):
             self.views = torch.from_numpy(array), array
 
 
-@kernel("f8[:, ::1], i8")
 def _set_apart(uniforms: NDArray[np.float64], rank: int) -> None:
-    values = pointer(uniforms, np.float64)
-    for i in range(uniforms.size):
-        # The fraction of a large multiple is uniform again, and unrelated to the original.
-        multiple = values[i] * (500_009 + 7_919 * rank)
-        values[i] = multiple - np.floor(multiple)
+    """The fraction of a large multiple is uniform again, and unrelated to the original."""
+    uniforms *= 500_009 + 7_919 * rank
+    uniforms -= np.floor(uniforms)

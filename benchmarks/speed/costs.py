@@ -66,7 +66,7 @@ def starts(options):
         yield {
             "Policy": name,
             "Importing torch and its library, s": imports,
-            "First `load` ever, s": float(cold[1]),
+            "First `load` and call ever, s": float(cold[1]) + float(cold[3]),
             "First `load`, s": load,
             "Later, ms": 1e3 * again,
             "First call, ms": 1e3 * first,
@@ -155,7 +155,7 @@ def memory(options):
     policies = list(map(augforest_vision.TreeTransform, roots))
     for side, count in BATCHES.items():
         levels, row = batch_of(photographs(count, side, options.photos)), {}
-        for back_end, device in (("CPU", "cpu"), ("torch", "meta")):
+        for back_end, device in (("CPU", "cpu"), ("kornia", "meta")):
             for name, batch in (("uint8", levels), ("float", levels / 255)):
                 peak = max(peak_bytes(policy, batch.to(device)) for policy in policies)
                 row[f"{back_end}, {name}"] = peak / (4 * levels.numel())

@@ -14,7 +14,7 @@ from benchmarks.speed.timing import seconds_per_call
 def _row(work, tree, forest_type, grouper, inputs, count, rounds):
     """`count` is the size of each input, if it is a batch."""
     trees = dict.fromkeys(grouper.groups, tree)
-    plain, asking = forest_type(trees), forest_type(trees, grouper=grouper)
+    plain, asking = forest_type(trees, mixture=True), forest_type(trees, grouper=grouper)
     labels = [random.choices(grouper.groups, k=count or 1) for _ in inputs]
     pairs = [(item, own if count else own[0]) for item, own in zip(inputs, labels, strict=True)]
     contestants = {

@@ -7,7 +7,8 @@ from itertools import groupby, takewhile
 import cv2
 import numpy as np
 
-from augforest_vision import steps
+from augforest_vision.backends.compiled import steps
+from augforest_vision.transforms.style import Targets
 
 TABLES = {steps.RESCALE, steps.CONTRAST, steps.STRETCH, steps.SOLARIZE, steps.POSTERIZE}
 
@@ -50,7 +51,8 @@ def contestant(policy, arrays, masks=None):
     """A function and its inputs, for the paths that the policy draws for these arrays."""
     side, runner = len(arrays[0]), policy.runner
     uniforms = runner.uniforms.many(len(arrays))
-    programs = runner.draw(uniforms, side, side, may_mirror=masks is None)[0]
+    targets = Targets.NONE if masks is None else Targets.LOCATIONS
+    programs = runner.draw(uniforms, side, side, targets=targets).programs
     jobs = []
     for number, program in enumerate(programs):
         path = list(takewhile(lambda step: step[steps.KIND] != steps.END, program))

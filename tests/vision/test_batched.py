@@ -1,4 +1,4 @@
-"""What is particular to the torch back end."""
+"""What is particular to the kornia back end."""
 
 import pytest
 import torch
@@ -8,8 +8,7 @@ from torchvision.tv_tensors import Mask
 
 from augforest import Node, sequence
 from augforest_vision import ForestTransform, TreeTransform, register_op
-from augforest_vision.device.masks import move_masks_on_torch
-from augforest_vision.geometry import move_masks
+from augforest_vision.backends.kornia.resampling import move_masks
 from benchmarks.speed.meter import Meter, peak_bytes
 from tests.helpers import BACK_ENDS, BUILT_IN, levels_apart, needs_cuda, photo, run, trees
 
@@ -86,9 +85,9 @@ def test_a_batch_needs_under_four_times_its_float32_size(device, dtype, channels
 @given(root=trees(), padding_mode=st.sampled_from(["constant", "symmetric"]))
 def test_masks_move_alike_on_both_back_ends(root, padding_mode, dtype):
     runner = TreeTransform(root, padding_mode=padding_mode).runner
-    programs = runner.draw(runner.uniforms.many(6), 18, 23)[0]
+    draw = runner.draw(runner.uniforms.many(6), 18, 23)
     masks, fills = torch.randint(9, (6, 2, 18, 23)).to(dtype), torch.arange(6).to(dtype)
-    first, second = (move(masks, programs, fills) for move in (move_masks, move_masks_on_torch))
+    first, second = runner.move_masks(masks, draw, fills), move_masks(masks, runner.paths(draw), fills)
     assert (first != second).double().mean() < 0.002
 
 

@@ -14,7 +14,7 @@ from torchvision.tv_tensors import Mask
 from augforest import Node, sequence
 from augforest_vision import ColourOrGrey, TreeTransform, register_op
 from augforest_vision.backends.compiled.painting import CHECKED_IMAGES, paint
-from augforest_vision.steps import END, KIND
+from augforest_vision.backends.compiled.steps import END, KIND
 from tests.helpers import BUILT_IN, exactly, levels_apart, photo, run, trees
 from tests.vision.test_transform import seeded
 
@@ -35,7 +35,7 @@ FLIP = TreeTransform(Node("horizontal_flip"))
 @given(trees(), SIZES, STYLES, st.sampled_from([1, 2, 3, 5]), st.sampled_from(["u1", "f4"]))
 def test_every_layout_gives_one_result_and_stays_in_its_memory(root, size, style, channels, dtype):
     runner = TreeTransform(root, **style).runner
-    programs = runner.draw(runner.uniforms.many(2), *size)[0]
+    programs = runner.draw(runner.uniforms.many(2), *size).programs
     planes = np.random.default_rng(0).integers(0, 256, (2, channels, *size))
     planes, results = (planes if dtype == "u1" else planes / 255).astype(dtype), []
     for step in {1, channels, *[4] * (channels == 3 and dtype == "u1")}:
@@ -59,10 +59,10 @@ def test_every_layout_gives_one_result_and_stays_in_its_memory(root, size, style
 @pytest.mark.parametrize("op", sorted(set(BUILT_IN) - {"gaussian_noise"}))
 @settings(max_examples=12)
 @given(size=SIZES | st.just((70, 90)), style=STYLES, channels=st.sampled_from([1, 3]))
-def test_each_op_agrees_with_torch_across_blocks_and_bands(op, size, style, channels):
+def test_each_op_agrees_with_kornia_across_blocks_and_bands(op, size, style, channels):
     batch = torch.randint(256, (3, channels, *size), dtype=torch.uint8)
     results = []
-    for back_end in ("compiled", "torch"):
+    for back_end in ("compiled", "kornia"):
         torch.manual_seed(0)
         results.append(run(TreeTransform(Node(op), **style), batch, back_end))
     assert (levels_apart(*results) > 2).double().mean() < 0.002
@@ -71,7 +71,7 @@ def test_each_op_agrees_with_torch_across_blocks_and_bands(op, size, style, chan
 @pytest.mark.parametrize("op", BUILT_IN)
 def test_a_program_has_just_the_room_for_each_op(op):
     runner = TreeTransform(Node(op)).runner
-    (program,) = runner.draw(runner.uniforms.many(1), 8, 8)[0]
+    (program,) = runner.draw(runner.uniforms.many(1), 8, 8).programs
     assert program[:, KIND].tolist().index(END) == len(program) - 1
 
 

@@ -8,7 +8,8 @@ from PIL import Image
 import augforest
 from augforest import Node
 from augforest_vision import ColourOrGrey, ForestTransform, TreeTransform
-from augforest_vision.ops import OPS, RGB_FAMILY
+from augforest_vision.ops import OPS
+from augforest_vision.ops.color import RGB_FAMILY
 from tests.helpers import BUILT_IN, levels_apart, photo
 from tests.search.toy import bars, fit, linear
 from tests.vision.test_transform import seeded

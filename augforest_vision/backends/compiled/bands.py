@@ -6,7 +6,7 @@ import numpy as np
 
 from augforest.jit.compiling import helper, inlined, loop
 from augforest.jit.pointers import Pointer, after, pointer, warm
-from augforest_vision.steps import GREY_FILL, RGB_FILL
+from augforest_vision.backends.compiled.steps import GREY_FILL, RGB_FILL
 
 f32 = np.float32
 

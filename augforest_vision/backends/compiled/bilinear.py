@@ -21,7 +21,7 @@ from augforest_vision.backends.compiled.bands import (
     settled,
 )
 from augforest_vision.backends.compiled.positions import folded, locate
-from augforest_vision.steps import MIRRORED, affine_of, from_corner
+from augforest_vision.backends.compiled.steps import MIRRORED, affine_of, from_corner
 
 _Two: TypeAlias = tuple[np.float32, np.float32]
 

@@ -16,7 +16,14 @@ from augforest_vision.backends.compiled.bands import (
     read,
     settled,
 )
-from augforest_vision.steps import ARGUMENTS, BLUR, EDGES, KIND, SHARPEN, blur_radius
+from augforest_vision.backends.compiled.steps import (
+    ARGUMENTS,
+    BLUR,
+    EDGES,
+    KIND,
+    SHARPEN,
+    blur_radius,
+)
 
 # A row's loops run on to a multiple of this, so that they have no scalar remainder.
 _VECTOR = 64

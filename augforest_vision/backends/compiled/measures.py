@@ -15,7 +15,7 @@ from augforest_vision.backends.compiled.bands import (
     warm_after,
 )
 from augforest_vision.backends.compiled.pointwise import rescale
-from augforest_vision.steps import (
+from augforest_vision.backends.compiled.steps import (
     ARGUMENTS,
     CONTRAST,
     EQUALIZE,

@@ -16,7 +16,7 @@ from augforest_vision.backends.compiled.shuffles import (
     reverse_block,
     transpose_block,
 )
-from augforest_vision.steps import MIRRORED, affine_of, from_corner
+from augforest_vision.backends.compiled.steps import MIRRORED, affine_of, from_corner
 
 # A longer shift might not fit in an integer.
 _FAR = 2**31

@@ -14,7 +14,7 @@ from augforest_vision.backends.compiled.bands import (
 )
 from augforest_vision.backends.compiled.positions import locate
 from augforest_vision.backends.compiled.shuffles import copy_pixel
-from augforest_vision.steps import MIRRORED, TIE_BREAK, affine_of
+from augforest_vision.backends.compiled.steps import MIRRORED, TIE_BREAK, affine_of
 
 
 @helper

@@ -35,7 +35,7 @@ from augforest_vision.backends.compiled.bands import (
     span_of,
     write,
 )
-from augforest_vision.steps import (
+from augforest_vision.backends.compiled.steps import (
     CALL,
     COLUMNS,
     END,

@@ -5,7 +5,7 @@ import numpy as np
 from augforest.jit.compiling import inlined, loop
 from augforest.jit.draws import normal
 from augforest.jit.pointers import Pointer, after
-from augforest_vision import steps
+from augforest_vision.backends.compiled import steps
 from augforest_vision.backends.compiled.bands import (
     Band,
     Raster,
@@ -15,7 +15,7 @@ from augforest_vision.backends.compiled.bands import (
     plane_of,
     settled,
 )
-from augforest_vision.steps import ARGUMENTS, KIND, LUMA
+from augforest_vision.backends.compiled.steps import ARGUMENTS, KIND, LUMA
 
 _RED, _GREEN, _BLUE = map(f32, LUMA)
 

@@ -5,7 +5,7 @@ import numpy as np
 from augforest.jit.compiling import inlined, loop
 from augforest.jit.pointers import Pointer
 from augforest_vision.backends.compiled.bands import Raster, between, f32
-from augforest_vision.steps import MIRRORED, affine_of, from_corner
+from augforest_vision.backends.compiled.steps import MIRRORED, affine_of, from_corner
 
 
 @loop

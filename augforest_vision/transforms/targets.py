@@ -11,9 +11,10 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as F
 
-from augforest_vision import geometry
-from augforest_vision.steps import Programs
-from augforest_vision.style import Style
+from augforest.policy.paths import Floats
+from augforest_vision.backends.draws import Draw
+from augforest_vision.transforms.runner import Runner
+from augforest_vision.transforms.style import Style
 
 _FORMATS = tv_tensors.BoundingBoxFormat
 # For the upright formats. torchvision's conversion takes longer than a small image.
@@ -63,20 +64,18 @@ def _held_in(fills: tuple[float, ...], dtype: torch.dtype) -> Tensor:
     return torch.tensor(fills, dtype=dtype, device="cpu")
 
 
-def moved_marks(target: Any, programs: Programs) -> Any:
+def moved_locations(target: Any, runner: Runner, draw: Draw) -> Any:
     """Boxes or keypoints."""
-    height, width = target.canvas_size
     plain = target.is_cpu and target.dtype is torch.float32
     values = (target if plain else target.cpu().double()).numpy(force=True)
     if isinstance(target, tv_tensors.KeyPoints):
-        stages = geometry.stages_of(programs, height, width)
-        exact = geometry.move_points(values.astype(np.float64), stages)
+        exact = runner.move_points(values, draw)
     elif (matrices := _TO_CORNERS_AND_BACK.get(target.format)) is not None:
         exact, clip = values.dot(matrices[0]), bool(target.clamping_mode)
-        geometry.move_boxes(exact, programs, height, width, clip, clip)
+        runner.move_boxes(exact, draw, clip, clip)
         exact = exact.dot(matrices[1])
     elif len(values):
-        exact = _moved_rotated_boxes(torch.from_numpy(values).double(), target, programs).numpy()
+        exact = _moved_rotated_boxes(torch.from_numpy(values).double(), target, runner, draw)
     else:
         return target
     if plain:
@@ -85,10 +84,19 @@ def moved_marks(target: Any, programs: Programs) -> Any:
     return tv_tensors.wrap(torch.from_numpy(exact).to(target.dtype).to(target.device), like=target)
 
 
-def _moved_rotated_boxes(values: Tensor, like: Any, programs: Programs) -> Tensor:
+def _moved_rotated_boxes(values: Tensor, like: Any, runner: Runner, draw: Draw) -> Floats:
+    """A box that is no rectangle afterwards becomes the one around it, along its first side."""
     corners = F.convert_bounding_box_format(values, like.format, _FORMATS.XYXYXYXY).numpy()
-    stages = geometry.stages_of(programs, *like.canvas_size)
-    corners = geometry.move_rotated_boxes(corners.reshape(-1, 4, 2), stages).reshape(-1, 8)
-    result = torch.from_numpy(np.ascontiguousarray(corners))
+    # A box counts from the corner of the top left pixel, and a point from its centre.
+    corners = runner.move_points(corners.reshape(-1, 4, 2) - 0.5, draw) + 0.5
+    # The corners go clockwise, which a flip reverses.
+    flipped = np.linalg.det(corners[:, [1, 3]] - corners[:, :1]) < 0
+    corners[flipped] = corners[flipped][:, [1, 0, 3, 2]]
+    angles = np.arctan2(*(corners[:, 1] - corners[:, 0]).T[::-1])
+    axes = np.array([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]])
+    along = np.einsum("nkj,ijn->nki", corners, axes)
+    ends = np.concatenate([along.min(1), along.max(1)], 1)
+    corners = np.einsum("nki,ijn->nkj", ends[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], axes)
+    result = torch.from_numpy(np.ascontiguousarray(corners.reshape(-1, 8)))
     result = F.clamp_bounding_boxes(result, _FORMATS.XYXYXYXY, like.canvas_size, like.clamping_mode)
-    return F.convert_bounding_box_format(result, _FORMATS.XYXYXYXY, like.format)
+    return F.convert_bounding_box_format(result, _FORMATS.XYXYXYXY, like.format).numpy()

@@ -7,8 +7,9 @@ from enum import Enum, IntEnum
 from numbers import Integral, Real
 from typing import Any
 
+from augforest_vision.backends.draws import Settings
 from augforest_vision.checks import DEEP_WHITE
-from augforest_vision.steps import LUMA
+from augforest_vision.ops.color import LUMA
 
 _ALWAYS_SAVED = ("interpolation", "fill", "padding_mode")
 
@@ -64,8 +65,7 @@ class Style:
             if name in _ALWAYS_SAVED or getattr(self, name) != getattr(Style, name)
         }
 
-    def columns(self, targets: Targets) -> list[float]:
-        """The end of a step's row, and then whether shifts are truncated."""
+    def numbers(self, targets: Targets) -> Settings:
         mirrored = self.padding_mode == "symmetric"
         if targets is Targets.MASKS and self.mask_fill is None:
             mirrored = True  # Any fill that we chose would be a label that nobody gave.
@@ -75,7 +75,7 @@ class Style:
         luma = sum(weight * part for weight, part in zip(LUMA, colour, strict=True))
         grey = colour[0] if len(set(colour)) == 1 else luma
         nearest, truncates = self.interpolation == "nearest", self.shift_rounding == "truncate"
-        return [nearest, mirrored, *colour, grey, truncates]
+        return Settings._make([nearest, mirrored, *colour, grey, truncates, not targets])
 
 
 def _checked_fill(fill: Any) -> float | list[float]:

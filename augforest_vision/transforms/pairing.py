@@ -30,7 +30,7 @@ class PreviousImage:
         return type(self), ()
 
     def swap(self, image: Tensor, wanted: bool) -> Tensor | None:
-        """Remember this (C, H, W) image. A partner has its size, type and layout."""
+        """Remember this (C, H, W) image. A partner has its size and type."""
         # The first draw comes again if its seed is set again, and results must then repeat.
         if torch.initial_seed() != self._seed or self.draw == self._first_draw:
             self._image, self._seed, self._first_draw = None, torch.initial_seed(), self.draw
@@ -42,8 +42,7 @@ class PreviousImage:
         elif previous.shape != own.shape:
             resized = F.interpolate(previous[None].float(), own.shape[1:], mode="bilinear")[0]
             previous = resized if own.is_floating_point() else resized.round_().to(own.dtype)
-        same = previous.stride() == own.stride()
-        return previous if same else torch.empty_like(own).copy_(previous)
+        return previous
 
 
 def _kind(image: Tensor) -> tuple[object, ...]:

@@ -1,8 +1,9 @@
 """Augmenting a sample of any form, so that its targets and frames follow one draw.
 
-`torch.compile` is kept out: it would free an image of which only the address is still in use.
+`torch.compile` is kept out: it cannot trace the kernels, or paths that differ in each call.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,30 +15,31 @@ from torch.compiler import disable, is_dynamo_compiling
 from torchvision import tv_tensors
 
 from augforest.policy.paths import FIRST_TREE
-from augforest_vision import geometry, targets
-from augforest_vision.runner import Drawn, Runner
-from augforest_vision.samples import Parts
-from augforest_vision.steps import WARP
-from augforest_vision.style import Targets
+from augforest_vision.backends.draws import WARP, Draw
+from augforest_vision.backends.layouts import in_host_memory
+from augforest_vision.transforms import targets
+from augforest_vision.transforms.runner import Runner
+from augforest_vision.transforms.samples import Parts
+from augforest_vision.transforms.style import Targets
 
 
-def augment(runner: Runner, sample: Any, drawn: Drawn | None = None) -> Any:
-    """With `drawn`, the sample is a bare image."""
+def augment(runner: Runner, sample: Any, draw: Draw | None = None) -> Any:
+    """With `draw`, the sample is a bare image."""
     if is_dynamo_compiling():
-        return disable(augment)(runner, sample, drawn)
+        return disable(augment)(runner, sample, draw)
     kind = type(sample)
     if kind is Tensor:
-        return runner.tensor(sample, drawn)
+        return runner.tensor(sample, draw)
     if isinstance(sample, np.ndarray):
-        return runner.array(sample, drawn)
+        return runner.array(sample, draw)
     if isinstance(sample, Image.Image):
-        return runner.picture(sample, drawn)
+        return runner.picture(sample, draw)
     if isinstance(sample, tv_tensors.Image):
-        return runner.tensor(sample.as_subclass(Tensor), drawn).as_subclass(kind)
+        return runner.tensor(sample.as_subclass(Tensor), draw).as_subclass(kind)
     parts = Parts(sample)
     if parts.targets or isinstance(parts.image, tv_tensors.Video):
         return augment_parts(runner, parts, FIRST_TREE)
-    return parts.joined(_with_drawn(runner, parts.image, None))
+    return parts.joined(_augment_image(runner, parts.image, None))
 
 
 def augment_parts(runner: Runner, parts: Parts, trees: NDArray[np.int64]) -> Any:
@@ -49,7 +51,7 @@ def augment_parts(runner: Runner, parts: Parts, trees: NDArray[np.int64]) -> Any
         batch, size = parts.batch, parts.size
         count, fills = 1 if batch is None else batch, []
         for target in parts.targets:
-            runner.check_targets_can_follow(trees)
+            runner.check_targets_can_follow(isinstance(target, tv_tensors.BoundingBoxes), trees)
             targets.check_target(target, size, batch)
             is_mask = isinstance(target, tv_tensors.Mask)
             fills.append(
@@ -59,24 +61,26 @@ def augment_parts(runner: Runner, parts: Parts, trees: NDArray[np.int64]) -> Any
         if any(fill is None for fill in fills):
             following = Targets.LOCATIONS
         uniforms = runner.uniforms.one() if count == 1 else runner.uniforms.many(count)
-        drawn = programs, kinds, _ = runner.draw(uniforms, *size, trees, following)
-        image, moved = _with_drawn(runner, parts.image, drawn), parts.targets
-        if kinds & 1 << WARP:
+        draw = runner.draw(uniforms, *size, trees, following, in_host_memory(parts.image))
+        image, moved = _augment_image(runner, parts.image, draw), parts.targets
+        if draw.flags & WARP:
             moved = [
-                targets.moved_marks(target, programs)
+                targets.moved_locations(target, runner, draw)
                 if fill is None
-                else geometry.move_masks(target, programs, fill).as_subclass(type(target))
+                else runner.move_masks(target, draw, fill).as_subclass(type(target))
                 for target, fill in zip(moved, fills, strict=True)
             ]
         return parts.joined(image, *moved)
 
 
-def _with_drawn(runner: Runner, image: Any, drawn: Drawn | None) -> Any:
-    if drawn and isinstance(image, tv_tensors.Video):
-        frames, (programs, kinds, trees) = image.flatten(0, -4), drawn
-        length = len(frames) // max(len(programs), 1)
-        each = programs.repeat(length, 0), kinds, np.resize(trees, len(programs)).repeat(length)
+def _augment_image(runner: Runner, image: Any, draw: Draw | None) -> Any:
+    if draw and isinstance(image, tv_tensors.Video):
+        frames, count = image.flatten(0, -4), len(draw.rows)
+        owners = np.arange(count).repeat(len(frames) // max(count, 1))
+        programs = None if draw.programs is None else draw.programs[owners]
+        trees = np.resize(draw.trees, count)[owners]
+        each = replace(draw, rows=draw.rows[owners], trees=trees, programs=programs)
         return runner.tensor(frames, each).reshape(image.shape).as_subclass(type(image))
     if isinstance(image, Tensor) and not isinstance(image, tv_tensors.Image):
-        return runner.tensor(image, drawn)
-    return augment(runner, image, drawn)
+        return runner.tensor(image, draw)
+    return augment(runner, image, draw)

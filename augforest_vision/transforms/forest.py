@@ -12,11 +12,11 @@ from augforest.policy.forest import ForestPolicy
 from augforest.policy.groups import Group, Grouper
 from augforest.policy.node import Node
 from augforest.policy.paths import FIRST_TREE
-from augforest_vision.following import augment, augment_parts
+from augforest_vision.transforms.augment import augment, augment_parts
 from augforest_vision.ops import OPS
-from augforest_vision.runner import Runner
-from augforest_vision.samples import Parts
-from augforest_vision.transform import TreeTransform
+from augforest_vision.transforms.runner import Runner
+from augforest_vision.transforms.samples import Parts
+from augforest_vision.transforms.tree import TreeTransform
 
 _NEVER_A_BATCH = (np.ndarray, Image.Image)
 
@@ -48,15 +48,16 @@ class ForestTransform(ForestPolicy[TreeTransform], v2.Transform):
         v2.Transform.__init__(self)
         ForestPolicy.__init__(self, trees, weights, shares=shares, grouper=grouper, mixture=mixture)
         self._runners = [tree.runner for tree in self._tree_list]
-        # One walk serves a batch of any mix.
+        # For batches, whose images may each have another tree.
         styles = [runner.styles[0] for runner in self._runners]
-        self._joint_runner = Runner(*self._joint_walk(OPS), styles)
+        self.runner = Runner(*self._joint_walk(OPS), styles)
 
     def with_settings(self, **settings: Any) -> Self:
         """A copy of this forest whose trees have other keyword arguments."""
         return self._with_trees({g: t.with_settings(**settings) for g, t in self._trees.items()})
 
     to_albumentations = TreeTransform.to_albumentations
+    to_kornia = TreeTransform.to_kornia
 
     def forward(self, *inputs: Any, group: Any = None) -> Any:
         sample = inputs[0] if len(inputs) == 1 else inputs
@@ -66,7 +67,7 @@ class ForestTransform(ForestPolicy[TreeTransform], v2.Transform):
         if (count := parts.batch) is None or count == 1:
             runner = self._runners[self.route_one(parts.image, group)]
             return augment_parts(runner, parts, FIRST_TREE)
-        return augment_parts(self._joint_runner, parts, self.route(parts.image, group, count))
+        return augment_parts(self.runner, parts, self.route(parts.image, group, count))
 
     def augment_sample(
         self, sample: Any, group: Group, then: Callable[[Any], Any] | None = None

@@ -1,18 +1,21 @@
 """A tree as a torchvision transform."""
 
 from collections.abc import Sequence
+from contextvars import copy_context
 from typing import Any, Self
 
+from torch import nn
 from torchvision.transforms import InterpolationMode, v2
 
+from augforest.policy.base import Policy
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
-from augforest.policy.tree import TreePolicy
+from augforest.policy.tree import TreePolicy, ops_of_pickle
 from augforest_vision.checks import DEEP_WHITE
-from augforest_vision.following import augment
-from augforest_vision.ops import OPS
-from augforest_vision.runner import Runner
-from augforest_vision.style import Style
+from augforest_vision.transforms.augment import augment
+from augforest_vision.ops import BUILT_IN, OPS
+from augforest_vision.transforms.runner import Runner
+from augforest_vision.transforms.style import Style
 
 
 class TreeTransform(TreePolicy[Op], v2.Transform):
@@ -54,7 +57,8 @@ class TreeTransform(TreePolicy[Op], v2.Transform):
         shift_rounding: str = "nearest",
     ) -> None:
         v2.Transform.__init__(self)
-        TreePolicy.__init__(self, root, OPS)
+        # A copy brings its users' ops along, so its other names mean the built-in ops.
+        TreePolicy.__init__(self, root, OPS if ops_of_pickle.get() is None else BUILT_IN)
         style = Style(interpolation, fill, padding_mode, mask_fill, white_level, shift_rounding)
         self.runner = Runner(self._sampler, self._uniforms, [style])
 
@@ -64,16 +68,35 @@ class TreeTransform(TreePolicy[Op], v2.Transform):
 
     def with_settings(self, **settings: Any) -> Self:
         """A copy of this policy with other keyword arguments, such as `mask_fill=255`."""
-        policy = type(self)(self.root, **self.settings | settings)
+        context = copy_context()
+        context.run(ops_of_pickle.set, {op.name: op for op in self.ops})
+        policy = context.run(type(self), self.root, **self.settings | settings)
         policy.annotate(self._importances, self.provenance)
         policy.report = self.report
         return policy
 
     def to_albumentations(self, p: float = 1.0) -> Any:
         """This policy as a transform for `A.Compose`."""
-        from augforest_vision.albumentations import Policy
+        from augforest_vision.interop import albumentations
 
-        return Policy(self.file_content().decode(), p)
+        return albumentations.Policy(self.file_content().decode(), p)
+
+    def to_kornia(self) -> Any:
+        """This policy as an augmentation for `K.AugmentationSequential`."""
+        from augforest_vision.interop import kornia
+
+        return kornia.Policy(self)
 
     def forward(self, *inputs: Any) -> Any:
         return augment(self.runner, inputs[0] if len(inputs) == 1 else inputs)
+
+
+def _adapt_to_kornias_containers(parent: nn.Module, name: str, child: Any) -> Any:
+    """They would give a bare policy the image alone, and leave its targets where they were."""
+    if not isinstance(child, Policy) or not hasattr(child, "to_kornia"):
+        return None
+    in_kornia = any(c.__module__.startswith("kornia.augmentation.") for c in type(parent).__mro__)
+    return child.to_kornia() if in_kornia and isinstance(parent, nn.Sequential) else None
+
+
+nn.modules.module.register_module_module_registration_hook(_adapt_to_kornias_containers)

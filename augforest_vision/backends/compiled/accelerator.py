@@ -1,0 +1,157 @@
+"""Running a policy's draws on NumPy's memory."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from augforest.policy.ops import Op
+from augforest.policy.paths import ARGUMENTS, NO_OP, Floats, PathSampler
+from augforest_vision.backends import draws
+from augforest_vision.backends.compiled import targets
+from augforest_vision.backends.compiled.kernels import KERNELS, STEP_COUNTS
+from augforest_vision.backends.compiled.painting import CHECKED_IMAGES, IMAGES, MASKS
+from augforest_vision.backends.compiled.painting import paint as _paint  # TEMP
+from augforest_vision.backends.compiled.recording import NO_KERNEL, record
+from augforest_vision.backends.compiled.steps import COLUMNS, Programs
+from augforest_vision.backends.draws import Draw, Partners, Paths
+from augforest_vision.backends.kornia.images import run as run_on_kornia
+from augforest_vision.backends.layouts import Layout
+from augforest_vision.ops import BUILT_IN
+from augforest_vision.ops.definition import GEOMETRIC, ImageOp, Kind
+
+NO_PARTNERS = np.empty(0, np.uint8)  # TEMP
+
+
+def paint(programs, a, b, c, *rest):  # TEMP
+    return _paint(programs, a.ctypes.data, b.ctypes.data, c.ctypes.data, *rest)  # TEMP
+
+
+# Less work than this is not worth starting a thread for.
+_BYTES_FOR_A_THREAD = 2**20
+
+
+class Accelerator:
+    """`ops` are the sampler's, with users' ops adapted."""
+
+    move_points, move_boxes = staticmethod(targets.move_points), staticmethod(targets.move_boxes)
+
+    def __init__(self, sampler: PathSampler[Op], ops: Sequence[ImageOp]) -> None:
+        self._table, self._stride, self._axes = sampler.table, sampler.stride, sampler.axes
+        self._ops = np.array([*map(_kernel_and_flags, ops), (NO_KERNEL, 0)], np.int64)
+        self._room = sampler.depth * max([1, *(STEP_COUNTS.get(op.name, 1) for op in ops)]) + 1
+
+    def draw(
+        self,
+        uniforms: Floats,
+        trees: NDArray[np.int64],
+        settings: Floats,
+        height: int,
+        width: int,
+        walked: bool = False,
+    ) -> Draw:
+        programs = np.empty((len(uniforms), self._room, COLUMNS))
+        table, stride, axes, ops = self._table, self._stride, self._axes, self._ops
+        flags = record(
+            table, trees, uniforms, stride, axes, walked, ops, settings, height, width, programs
+        )
+        return Draw(uniforms, trees, settings, height, width, programs, flags)
+
+    @staticmethod
+    def run(
+        programs: Programs,
+        pixels: NDArray[Any],
+        layout: Layout,
+        partners: Partners | None,
+        job: int = CHECKED_IMAGES,
+    ) -> NDArray[Any] | None:
+        """New pixels of the same shape, or `None` if a float lies outside [0, 1]."""
+        result = np.empty(pixels.shape, pixels.dtype)
+        source, target = pixels.ravel(), result.ravel()
+        channels, height, width, step, depth = layout
+        if depth != 1:
+            source, target = source.view(np.uint8), target.view(np.uint8)
+        extra = NO_PARTNERS
+        if partners is not None:
+            images = partners.images if step == 1 else partners.images.movedim(1, 3)
+            extra = images.numpy()[partners.rows].ravel().view(np.uint8)
+        if len(programs) == 1:
+            good = paint(programs, source, target, extra, job, channels, height, width, step, depth)
+        else:
+            good = _paint_in_threads(programs, (source, target, extra), job, layout)
+        return result if good else None
+
+    def run_with_kornia(
+        self, paths: Paths, pixels: NDArray[Any], layout: Layout, partners: Partners | None
+    ) -> NDArray[Any] | None:
+        """As `run`, for paths on which some ops have no kernel. The two back ends take turns."""
+        pending = paths.numbers != NO_OP
+        lacking = pending & (self._ops[paths.numbers, 0] == NO_KERNEL)
+        # A resampling is not split: if one of its warps has no kernel, all of them go to kornia.
+        same_stage = paths.stages[:, :, None] == paths.stages[:, None]
+        uncompiled = (same_stage & lacking[:, None]).any(2)
+        trees, job = np.arange(len(pending)), CHECKED_IMAGES
+        rows = np.concatenate([np.empty((*pending.shape, ARGUMENTS)), paths.arguments], 2)
+        mixed_in = partners and Partners(partners.images[:, : layout.channels], partners.rows)
+        while pending.any():
+            now = pending & ~np.logical_or.accumulate(pending & uncompiled, 1)
+            rows[:, :, 0], pending = np.where(now, paths.numbers, NO_OP), pending & ~now
+            size = layout.height, layout.width
+            draw = self.draw(rows.reshape(len(rows), -1), trees, paths.settings, *size, True)
+            if (result := self.run(draw.programs, pixels, layout, partners, job)) is None:
+                return None
+            pixels, job = result, IMAGES
+            now = pending & ~np.logical_or.accumulate(pending & ~uncompiled, 1)
+            if now.any():
+                images = torch.from_numpy(layout.planes(pixels)[:, : layout.channels])
+                with torch.no_grad():
+                    run_on_kornia(images, paths.only(now), mixed_in, in_place=True)
+            pending = pending & ~now
+        return pixels
+
+    @staticmethod
+    def move_masks(masks: Tensor, programs: Programs, fills: Tensor) -> Tensor:
+        height, width = masks.shape[-2:]
+        source, depth = _bytes_of(masks.contiguous()), masks.itemsize
+        moved = torch.empty_like(masks, memory_format=torch.contiguous_format)
+        layout = len(source) // (len(programs) * height * width * depth), height, width, 1, depth
+        paint(programs, source, _bytes_of(moved), _bytes_of(fills), MASKS, *layout)
+        return moved
+
+
+def _kernel_and_flags(op: ImageOp) -> tuple[int, int]:
+    """The op's position in `KERNELS`, and what a draw with it holds."""
+    warps = op.kind in GEOMETRIC
+    flags = draws.ANY_OP | warps * draws.WARP | (op.kind is Kind.MIXING) * draws.MIX
+    if op.name in KERNELS and op is BUILT_IN[op.name]:
+        return list(KERNELS).index(op.name), flags
+    return NO_KERNEL, flags | draws.UNCOMPILED | warps * draws.UNCOMPILED_WARP
+
+
+def _bytes_of(tensor: Tensor) -> NDArray[np.uint8]:
+    if tensor.dtype is torch.bfloat16:  # NumPy has no such type.
+        tensor = tensor.view(torch.int16)
+    return tensor.numpy().ravel().view(np.uint8)
+
+
+def _paint_in_threads(
+    programs: Programs, arrays: Sequence[NDArray[np.uint8]], job: int, layout: Layout
+) -> bool:
+    """`paint` for a batch, with as many threads as torch may use."""
+    count, size = len(programs), len(arrays[0]) // len(programs)
+    threads = min(count * size // _BYTES_FOR_A_THREAD, count, torch.get_num_threads())
+
+    def paint_part(rows: tuple[int, int]) -> bool:
+        source, target, extra = (array[rows[0] * size : rows[1] * size] for array in arrays)
+        return paint(programs[slice(*rows)], source, target, extra, job, *layout)
+
+    if threads < 2:
+        return paint_part((0, count))
+    with ThreadPoolExecutor(threads) as pool:
+        parts = pairwise(count * part // threads for part in range(threads + 1))
+        return all(list(pool.map(paint_part, parts)))

@@ -1,0 +1,1 @@
+"""Policies as transforms of other libraries."""

@@ -1,0 +1,1 @@
+"""Trees and forests as torchvision transforms, and the samples that they take."""
