@@ -6,8 +6,8 @@ from augforest._lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from augforest_vision.custom import register_op
-    from augforest_vision.transforms.forest import ForestTransform
     from augforest_vision.groupers import ColourOrGrey
+    from augforest_vision.transforms.forest import ForestTransform
     from augforest_vision.transforms.tree import TreeTransform
 else:
     # The core imports this package to recognise samples; other domains must not pay for that.

@@ -56,7 +56,9 @@ def test_each_peer_pads_and_interpolates_as_the_policy_does(node, settings, imag
         assert (peer(batch) != policy(batch)).double().mean() < 0.01, name
 
 
-@pytest.mark.parametrize("op", [op for op in trees.SHARED_OPS if OPS[op].family in ("flip", "shift", "tilt")])
+@pytest.mark.parametrize(
+    "op", [op for op in trees.SHARED_OPS if OPS[op].family in ("flip", "shift", "tilt")]
+)
 def test_each_peer_keeps_a_box_on_its_mask(op, images):
     mask = torch.zeros(1, SIDE, SIDE, dtype=torch.uint8)
     mask[:, 14:26, 18:36] = 1

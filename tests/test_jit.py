@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from scipy import stats
 
 from augforest.jit.draws import normal
@@ -68,3 +69,28 @@ def test_a_kernel_works_whatever_happens_to_its_cache_and_with_jit_disabled(tmp_
         path.write_bytes(path.read_bytes()[:40])
         assert result_and_cache_hits() == [b"2", b"0"]
     assert result_and_cache_hits() == [b"2", b"1"]
+
+
+WAIT_FOR_BOTH = """
+import multiprocessing, augforest.jit.compiling
+context = multiprocessing.get_context("fork")
+barrier = context.Barrier(2)
+
+def work():
+    barrier.wait()
+    from toy import more
+    print(len(more.stats.cache_hits), flush=True)
+
+for _ in range(2):
+    context.Process(target=work).start()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_of_workers_that_start_together_only_one_compiles(tmp_path):
+    (package := tmp_path / "toy").mkdir()
+    (package / "__init__.py").write_text(KERNEL)
+    (package / "parts.py").write_text(HELPER.format(1))
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    hits = subprocess.check_output([sys.executable, "-c", WAIT_FOR_BOTH], env=env)
+    assert sorted(hits.split()) == [b"0", b"1"]

@@ -16,8 +16,8 @@ Floats: TypeAlias = NDArray[np.float64]
 
 NO_OP = -1
 # At each level a sample has a uniform for the branch, one for `any_of`, and those of the op. The
-# walk turns these into the op's number, the count of its arguments, and the arguments.
-OP, ARITY, ARGUMENTS = 0, 1, 2
+# walk writes the op's number over the first, and turns the op's own into its arguments.
+OP, CHOICE, ARGUMENTS = 0, 1, 2
 # One tree number stands for every sample's.
 FIRST_TREE = np.zeros(1, np.int64)
 
@@ -44,15 +44,13 @@ class _Action(NamedTuple):
 
     op: int = NO_OP
     magnitudes: int = 0
-    arity: int = 0
     low: float = 0.0
     span: float = 0.0
     jump: float = 0.0
-    unused: int = 0
 
 
 _FIRST_ACTION, _ACTION_COUNT, _LEFT, _, _, _LEFT_BELOW, _RIGHT_BELOW = range(len(_Place._fields))
-_OP, _MAGNITUDES, _ARITY, _LOW, _SPAN, _JUMP, _ = range(len(_Action._fields))
+_OP, _MAGNITUDES, _LOW, _SPAN, _JUMP = range(len(_Action._fields))
 
 
 class Group(NamedTuple, Generic[OpT]):
@@ -84,7 +82,8 @@ class PathSampler(Generic[OpT]):
         positions = {id(op): number for number, op in enumerate(self.ops)}
         self.depth = max(root.depth for root in roots)
         self.axes = max((op.magnitudes for op in self.ops), default=0)
-        self.stride = ARGUMENTS + max((op.arity for op in self.ops), default=0)
+        self._arities = [op.arity for op in self.ops]
+        self.stride = ARGUMENTS + max(self._arities, default=0)
         self.width = self.depth * self.stride
 
         rows: list[Any] = [_Place()] * len(roots)
@@ -94,7 +93,9 @@ class PathSampler(Generic[OpT]):
             skipped = len(rows)
             rows.append(rows[applied]._replace(first_action=_NOTHING, action_count=1))
             rows[start] = _Place(left=applied, right=skipped, left_below=root.p, right_below=1)
-        self.table = np.array([*rows, _Action(), _Place()], np.float64)
+        self.table = np.zeros((len(rows) + 2, len(_Place._fields)))
+        for target, row in zip(self.table, [*rows, _Action(), _Place()], strict=True):
+            target[: len(row)] = row
 
     def one(self, uniforms: Floats) -> list[tuple[OpT, list[float]]]:
         """The ops on one sample's path from the first root, each with its arguments.
@@ -104,9 +105,9 @@ class PathSampler(Generic[OpT]):
         _compiled.walk_each(self.table, FIRST_TREE, uniforms, self.stride, self.axes)
         (row,) = uniforms.tolist()
         return [
-            (self.ops[int(row[at])], row[at + ARGUMENTS : at + ARGUMENTS + int(row[at + ARITY])])
+            (self.ops[number], row[at + ARGUMENTS : at + ARGUMENTS + self._arities[number]])
             for at in range(0, self.width, self.stride)
-            if row[at] != NO_OP
+            if (number := int(row[at])) != NO_OP
         ]
 
     def many(self, uniforms: Floats, trees: Any = None) -> list[list[Group[OpT]]]:
@@ -144,7 +145,7 @@ class PathSampler(Generic[OpT]):
         if number == NO_OP:
             return _Action()
         op = self.ops[number]
-        action = _Action(number, op.magnitudes, op.arity)
+        action = _Action(number, op.magnitudes)
         if node.magnitude is None:
             return action
         if isinstance(node.magnitude, tuple):
@@ -163,12 +164,12 @@ def walk(table: Floats, tree: Any, uniforms: Floats, stride: int, axes: int) -> 
     """
     place = tree
     for at in range(0, len(uniforms), stride):
-        branch, choice = uniforms[at], uniforms[at + 1]
+        branch, choice = uniforms[at + OP], uniforms[at + CHOICE]
         way = 1 * (branch >= table[place, _LEFT_BELOW]) + (branch >= table[place, _RIGHT_BELOW])
         place = np.int64(table[place, _LEFT + way])
         picked = np.floor(choice * table[place, _ACTION_COUNT])
         action = np.int64(table[place, _FIRST_ACTION] + picked)
-        uniforms[at + OP], uniforms[at + ARITY] = table[action, _OP], table[action, _ARITY]
+        uniforms[at + OP] = table[action, _OP]
         for axis in range(axes):
             u, is_magnitude = uniforms[at + ARGUMENTS + axis], axis < table[action, _MAGNITUDES]
             size = (

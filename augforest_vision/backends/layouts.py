@@ -50,8 +50,6 @@ def layout_of_tensor(shape: torch.Size, dtype: torch.dtype) -> Layout | None:
     return Layout(shape[-3], shape[-2], shape[-1], 1, dtype.itemsize) if usable else None
 
 
-def in_host_memory(image: Any) -> bool:
+def in_host_memory(tensor: torch.Tensor) -> bool:
     """Whether the accelerator can take it. A tensor that is being traced has no memory."""
-    if not isinstance(image, torch.Tensor):
-        return True
-    return image.is_cpu and not image.requires_grad and image.data_ptr() != 0
+    return tensor.is_cpu and not tensor.requires_grad and tensor.data_ptr() != 0

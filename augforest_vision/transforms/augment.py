@@ -61,7 +61,8 @@ def augment_parts(runner: Runner, parts: Parts, trees: NDArray[np.int64]) -> Any
         if any(fill is None for fill in fills):
             following = Targets.LOCATIONS
         uniforms = runner.uniforms.one() if count == 1 else runner.uniforms.many(count)
-        draw = runner.draw(uniforms, *size, trees, following, in_host_memory(parts.image))
+        compiled = not isinstance(parts.image, Tensor) or in_host_memory(parts.image)
+        draw = runner.draw(uniforms, *size, trees, following, compiled)
         image, moved = _augment_image(runner, parts.image, draw), parts.targets
         if draw.flags & WARP:
             moved = [

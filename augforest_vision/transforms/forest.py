@@ -12,8 +12,8 @@ from augforest.policy.forest import ForestPolicy
 from augforest.policy.groups import Group, Grouper
 from augforest.policy.node import Node
 from augforest.policy.paths import FIRST_TREE
-from augforest_vision.transforms.augment import augment, augment_parts
 from augforest_vision.ops import OPS
+from augforest_vision.transforms.augment import augment, augment_parts
 from augforest_vision.transforms.runner import Runner
 from augforest_vision.transforms.samples import Parts
 from augforest_vision.transforms.tree import TreeTransform

@@ -24,16 +24,18 @@ class PreviousImage:
         self._image: Tensor | None = None
         self._seed: int | None = None
         self._first_draw = -1.0
-        self.draw = 0.0  # one of the uniforms of the image that comes next
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()
 
-    def swap(self, image: Tensor, wanted: bool) -> Tensor | None:
-        """Remember this (C, H, W) image. A partner has its size and type."""
+    def swap(self, image: Tensor, draw: float, wanted: bool) -> Tensor | None:
+        """Remember this (C, H, W) image, and return a partner of its size and type.
+
+        `draw` is one of the uniforms that were drawn for it.
+        """
         # The first draw comes again if its seed is set again, and results must then repeat.
-        if torch.initial_seed() != self._seed or self.draw == self._first_draw:
-            self._image, self._seed, self._first_draw = None, torch.initial_seed(), self.draw
+        if torch.initial_seed() != self._seed or draw == self._first_draw:
+            self._image, self._seed, self._first_draw = None, torch.initial_seed(), draw
         previous, self._image = self._image, (own := image.detach().clone())
         if not wanted:
             return None

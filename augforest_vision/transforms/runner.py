@@ -12,7 +12,7 @@ from torch import Tensor
 
 from augforest.jit.lazy import LazyModule
 from augforest.policy.ops import Op, UnsuitableOpError
-from augforest.policy.paths import ARGUMENTS, FIRST_TREE, OP, Floats, PathSampler, walk
+from augforest.policy.paths import ARGUMENTS, CHOICE, FIRST_TREE, OP, Floats, PathSampler, walk
 from augforest.policy.uniforms import Uniforms
 from augforest_vision import checks
 from augforest_vision.backends.draws import MIX, UNCOMPILED, UNCOMPILED_WARP, Draw, Partners, Paths
@@ -52,6 +52,7 @@ class Runner:
         self._sampler = sampler
         self._ops = list(map(as_image_op, sampler.ops))
         self._settings = [np.array([s.numbers(kind) for s in styles], float) for kind in Targets]
+        self._plain = self._settings[Targets.NONE]
         self._white_levels = np.array([style.white_level for style in styles], np.float32)
         self._need_rgb = [op for op in sampler.ops if op.family == RGB_FAMILY]
         self._may_move = [op for op in sampler.ops if may_move_pixels(op)]
@@ -74,10 +75,8 @@ class Runner:
         compiled: bool = True,
     ) -> Draw:
         """A path for each row of `uniforms`, which it writes over."""
-        if self._previous and len(uniforms) == 1:
-            self._previous.draw = uniforms.item(0)
         if compiled:
-            return self._accelerator.draw(uniforms, trees, self._settings[targets], height, width)
+            return self._accelerator.draw(uniforms, height, width, self._settings[targets], trees)
         walk(self._sampler.table, trees, uniforms.T, self._sampler.stride, self._sampler.axes)
         return Draw(uniforms, trees, self._settings[targets], height, width)
 
@@ -104,14 +103,15 @@ class Runner:
         mode, size = picture.mode, picture.size
         if (layout := layout_of_picture(mode, size)) is None:
             return Image.fromarray(self.array(np.asarray(picture), draw)).copy()
-        draw = draw or self.draw(self.uniforms.one(), size[1], size[0])
+        draw = draw or self._accelerator.draw(self.uniforms.one(), size[1], size[0], self._plain)
         if not draw.flags and not self._previous:
             return picture
         # Pillow keeps RGB in four bytes, and copies those several times faster than three.
         raw_mode = "RGBX" if mode == "RGB" else mode
         pixels = np.frombuffer(picture.tobytes("raw", raw_mode), np.uint8)
+        pixels = self._on_host(draw, pixels, layout)
         result = Image.new(mode, size, None)
-        result.frombytes(self._on_host(draw, pixels, layout).data, "raw", raw_mode)
+        result.frombytes(pixels.data, "raw", raw_mode)
         return result
 
     def array(self, array: NDArray[Any], draw: Draw | None = None) -> NDArray[Any]:
@@ -123,7 +123,7 @@ class Runner:
             floats = array / white
             checks.check_white_level(floats, white)
             return np.rint(self.array(floats, draw) * white).astype(dtype)
-        draw = draw or self.draw(self.uniforms.one(), shape[0], shape[1])
+        draw = draw or self._accelerator.draw(self.uniforms.one(), shape[0], shape[1], self._plain)
         if not draw.flags and self._may_skip(layout):
             return array
         return self._on_host(draw, np.asarray(array), layout)
@@ -147,7 +147,7 @@ class Runner:
             return result if batched else result[0]
         if draw is None:
             uniforms = self.uniforms.one() if len(shape) == 3 else self.uniforms.many(shape[0])
-            draw = self.draw(uniforms, layout.height, layout.width)
+            draw = self._accelerator.draw(uniforms, layout.height, layout.width, self._plain)
         if not draw.flags and self._may_skip(layout):
             return tensor
         if tensor.is_contiguous() or tensor.stride(-3) != 1:
@@ -212,12 +212,12 @@ class Runner:
 
     def _partners(self, images: Tensor, draw: Draw) -> Partners | None:
         # Beside targets there are none, since the other image's objects would appear unmarked.
-        if not self._previous or draw.settings is not self._settings[Targets.NONE]:
+        if not self._previous or draw.settings is not self._plain:
             return None
         if len(images) > 1:
             wanted = draw.flags & MIX
             return Partners(images, partners_in(draw.trees, len(images))) if wanted else None
-        partner = self._previous.swap(images[0], bool(draw.flags & MIX))
+        partner = self._previous.swap(images[0], draw.rows.item(CHOICE), bool(draw.flags & MIX))
         return None if partner is None else Partners(partner[None], np.zeros(1, np.intp))
 
     def _check_channels(self, channels: int, trees: NDArray[np.int64]) -> None:

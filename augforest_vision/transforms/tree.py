@@ -12,8 +12,8 @@ from augforest.policy.node import Node
 from augforest.policy.ops import Op
 from augforest.policy.tree import TreePolicy, ops_of_pickle
 from augforest_vision.checks import DEEP_WHITE
-from augforest_vision.transforms.augment import augment
 from augforest_vision.ops import BUILT_IN, OPS
+from augforest_vision.transforms.augment import augment
 from augforest_vision.transforms.runner import Runner
 from augforest_vision.transforms.style import Style
 

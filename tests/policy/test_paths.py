@@ -7,7 +7,7 @@ from scipy import stats
 
 from augforest import Node
 from augforest.policy.ops import resolve
-from augforest.policy.paths import PathSampler
+from augforest.policy.paths import PathSampler, walk
 from augforest_vision.ops import OPS
 from tests.helpers import path_probabilities, trees
 
@@ -37,6 +37,16 @@ def test_a_batch_draws_what_its_samples_would(root):
             for i, row in enumerate(rows):
                 paths[row].append((op, [values[i] for values in arguments]))
     assert paths == expected
+
+
+@given(trees(), trees())
+def test_numpy_walks_exactly_as_the_compiled_code_does(first, second):
+    sampler = PathSampler([resolve(first, OPS), resolve(second, OPS)], OPS)
+    compiled, roots = np.random.default_rng(0).random((50, sampler.width)), np.arange(50) % 2
+    plain = compiled.copy()
+    sampler.many(compiled, roots)
+    walk(sampler.table, roots, plain.T, sampler.stride, sampler.axes)
+    assert np.array_equal(plain, compiled)
 
 
 def magnitudes(node):

@@ -1,13 +1,15 @@
 """Files in each released format. They must open in every later release: never edit them."""
 
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch_geometric.data import Data
 
 import augforest
-from augforest import Node
+from augforest import Node, load
 from augforest_graph import SizeAndDegree
 
 SAVED = Path(__file__).parent / "saved"
@@ -40,6 +42,24 @@ def test_a_released_image_forest_opens_whole():
     roots = {group: tree.root for group, tree in forest.trees.items()}
     assert roots == {0: Node("rotate", (-15, 15)), "grün": Node("invert", p=0.5)}
     assert (forest.weights, forest.provenance) == ({0: 0.25, "grün": 0.75}, {"seed": 0})
+
+
+@pytest.mark.parametrize("name", ["vision-tree-1", "vision-forest-1", "vision-albumentations-1"])
+def test_a_released_image_policy_draws_as_it_did_in_its_release(name):
+    if "albumentations" in name:
+        library = pytest.importorskip("albumentations")
+        import augforest_vision.albumentations  # noqa: F401 - `load` needs the class.
+
+        steps = library.load(SAVED / f"{name}.json")
+        calls = [lambda image: steps(image=image)["image"]] * 12
+    elif "forest" in name:
+        calls = [partial(load(SAVED / f"{name}.json"), group=group) for group in (0, "grün")] * 6
+    else:
+        calls = [load(SAVED / f"{name}.json")] * 12
+    with np.load(SAVED / "vision-draws-1.npz") as saved:
+        torch.manual_seed(0)
+        results = np.array([call(saved["image"]) for call in calls], int)
+        assert np.abs(results - saved[name]).max() <= 1
 
 
 def test_a_released_graph_forest_opens_whole():

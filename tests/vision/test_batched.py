@@ -10,15 +10,16 @@ from augforest import Node, sequence
 from augforest_vision import ForestTransform, TreeTransform, register_op
 from augforest_vision.backends.kornia.resampling import move_masks
 from benchmarks.speed.meter import Meter, peak_bytes
-from tests.helpers import BACK_ENDS, BUILT_IN, levels_apart, needs_cuda, photo, run, trees
+from tests.helpers import BACK_ENDS, BUILT_IN, SEARCHED, levels_apart, needs_cuda, photo, run, trees
 
 ANY_OP = Node("any_of", choices=[Node(op) for op in BUILT_IN])
 # Noise is drawn differently, and the others turn a difference in rounding into a jump.
-SMOOTH = tuple(set(BUILT_IN) - {"gaussian_noise", "equalize", "posterize", "solarize"})
+JUMPY = {"gaussian_noise", "equalize", "posterize", "solarize", "clahe", "jpeg"}
+SMOOTH = tuple(sorted(set(BUILT_IN) - JUMPY))
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS[1:])
-@given(root=trees(tuple(sorted(SMOOTH))), channels=st.sampled_from([1, 3]), whole=st.booleans())
+@given(root=trees(SMOOTH), channels=st.sampled_from([1, 3]), whole=st.booleans())
 def test_back_ends_agree_image_by_image(back_end, root, channels, whole):
     batch = torch.stack([photo(20, 28), photo(20, 28, "china.jpg")] * 8)[:, :channels]
     batch = batch if whole else batch / 255
@@ -57,7 +58,8 @@ def test_identical_images_each_draw_their_own_path_and_parameters(back_end):
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
 @pytest.mark.parametrize("forest", [False, True])
 def test_no_value_is_read_and_the_work_does_not_grow_with_the_batch(dtype, forest):
-    policy = TreeTransform(sequence(ANY_OP, ANY_OP, Node("rotate")), fill=0.5)
+    step = Node("any_of", choices=[Node(op) for op in SEARCHED])
+    policy = TreeTransform(sequence(step, step, Node("rotate")), fill=0.5)
     if forest:
         policy = ForestTransform(dict.fromkeys(range(9), policy), mixture=True)
     counts = []
@@ -67,18 +69,24 @@ def test_no_value_is_read_and_the_work_does_not_grow_with_the_batch(dtype, fores
         with Meter() as meter:
             assert [result.shape for result in policy(batch, masks)] == [batch.shape, masks.shape]
         counts.append(meter.operations)
-    # The order of the turns varies with the draws.
+    # The order of the groups varies with the draws.
     assert counts[1] <= 1.15 * counts[0] < 1500
 
 
-@pytest.mark.parametrize("device", ["cpu", "meta"])
+def peak_on_kornia(policy, batch):
+    with Meter() as meter:
+        policy.runner.on_kornia(batch)
+    return meter.peak
+
+
+@pytest.mark.parametrize("peak", [peak_bytes, peak_on_kornia])
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
 @pytest.mark.parametrize("channels", [1, 3])
-def test_a_batch_needs_under_four_times_its_float32_size(device, dtype, channels):
-    batch = torch.zeros(48, channels, 64, 64, dtype=dtype, device=device)
+def test_a_batch_needs_under_four_times_its_float32_size(peak, dtype, channels):
+    batch = torch.zeros(48, channels, 64, 64, dtype=dtype)
     for op in BUILT_IN:
         for root in (Node(op), sequence(Node("invert"), Node(op, p=0.9))):
-            assert peak_bytes(TreeTransform(root, fill=0.5), batch) < 4 * 4 * batch.numel(), op
+            assert peak(TreeTransform(root, fill=0.5), batch) < 4 * 4 * batch.numel(), op
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint16, torch.int64, torch.float16])
@@ -87,7 +95,10 @@ def test_masks_move_alike_on_both_back_ends(root, padding_mode, dtype):
     runner = TreeTransform(root, padding_mode=padding_mode).runner
     draw = runner.draw(runner.uniforms.many(6), 18, 23)
     masks, fills = torch.randint(9, (6, 2, 18, 23)).to(dtype), torch.arange(6).to(dtype)
-    first, second = runner.move_masks(masks, draw, fills), move_masks(masks, runner.paths(draw), fills)
+    first, second = (
+        runner.move_masks(masks, draw, fills),
+        move_masks(masks, runner.paths(draw), fills),
+    )
     assert (first != second).double().mean() < 0.002
 
 

@@ -1,4 +1,7 @@
+import copy
+import json
 import pickle
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,8 +12,10 @@ from torchvision.transforms.v2 import functional as F
 import augforest
 from augforest import Node
 from augforest_vision import TreeTransform, register_op
-from augforest_vision.ops import OPS
+from augforest_vision.ops import BUILT_IN, OPS
 from tests.helpers import BACK_ENDS, levels_apart, photo, run
+
+SAVED = Path(__file__).parents[1] / "policy/saved"
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)
@@ -74,3 +79,49 @@ def test_such_a_transform_keeps_its_own_probability():
     register_op("theirs", v1.RandomPosterize(1, p=0.5))
     results = TreeTransform(Node("theirs"))(torch.full((400, 1, 2, 2), 0.3))
     assert (results == 0).double().mean() == pytest.approx(0.5, abs=0.08)
+
+
+def register_as_in_the_manual():
+    register_op("gamma", F.adjust_gamma, magnitudes=[(0.7, 1.4)], unit="exponent", limits=(0.1, 10))
+    register_op("clahe", torch.zeros_like)
+
+
+@pytest.mark.parametrize("name", ["gamma", "clahe"])
+def test_a_file_saved_with_a_users_op_never_loads_as_the_built_in_one(name):
+    path = SAVED / f"vision-users-{name}-1.json"
+    with pytest.raises(ValueError, match=rf"your own op '{name}'.*register_op"):
+        augforest.load(path)
+    register_as_in_the_manual()
+    assert OPS[name] in augforest.load(path).ops
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tree": {"op": "clahe", "p": 0.5}},
+        {"units": {}, "tree": {"op": "clahe"}},
+        {"units": {}, "tree": {"op": "clahe", "magnitude": 2, "p": 0.5}},
+    ],
+)
+def test_a_node_that_was_typed_by_hand_is_the_built_in_op(fields, tmp_path):
+    heading = {"format": "augforest", "version": 1, "domain": "vision"}
+    (tmp_path / "policy.json").write_text(json.dumps(heading | fields))
+    assert augforest.load(tmp_path / "policy.json").ops == [BUILT_IN["clahe"]]
+
+
+def test_a_policy_keeps_its_op_whoever_has_the_name_later():
+    ours = TreeTransform(Node("zoom"))
+    register_op("zoom", torch.zeros_like)
+    theirs = TreeTransform(Node("zoom"))
+    assert copy.deepcopy(ours).ops == ours.with_settings(fill=1).ops == [BUILT_IN["zoom"]]
+    OPS["zoom"] = BUILT_IN["zoom"]  # as in a spawned worker
+    for other in (theirs, pickle.loads(pickle.dumps(theirs)), theirs.with_settings(fill=1)):
+        assert not other(photo()).any()
+
+
+def test_the_default_search_has_the_27_ops_of_the_first_release_and_then_the_users():
+    register_op("mine", torch.sqrt)
+    register_op("gamma", torch.sqrt)
+    searched = [name for name, op in OPS.items() if op.searched_by_default]
+    assert len(searched) == 29
+    assert searched[:1] + searched[-3:] == ["horizontal_flip", "sample_pairing", "mine", "gamma"]

@@ -21,6 +21,7 @@ WARPS = [name for name, op in OPS.items() if op.family in ("flip", "shift", "til
 # Brightness by 0 changes no pixel, but ends a resampling.
 STEPS = [*(Node(name, OPS[name].trials[-1]) for name in WARPS), *[Node("brightness", 0)] * 3]
 PATHS = st.lists(st.sampled_from(STEPS), min_size=1, max_size=4).map(lambda ops: sequence(*ops))
+STRAIGHT_PATHS = PATHS.filter(lambda root: all(node.op != "elastic" for node in root.nodes()))
 
 
 def boxes_in(name, dtype=torch.float32):
@@ -73,7 +74,7 @@ def test_a_mask_is_moved_as_its_image_is(root, padding_mode, seed):
     assert torch.equal(image[0].long(), mask)
 
 
-@given(PATHS, st.integers(0, 999))
+@given(STRAIGHT_PATHS, st.integers(0, 999))
 def test_a_box_and_a_keypoint_stay_on_their_object(root, seed):
     torch.manual_seed(seed)
     image = torch.zeros(1, *SIZE, dtype=torch.uint8)

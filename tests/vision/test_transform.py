@@ -15,7 +15,7 @@ from torchvision.transforms.v2 import functional as F
 
 from augforest import Node, sequence
 from augforest_vision import TreeTransform
-from tests.helpers import BUILT_IN, levels_apart, photo, trees
+from tests.helpers import BUILT_IN, SEARCHED, levels_apart, photo, trees
 
 INVERT = TreeTransform(Node("invert"))
 
@@ -194,12 +194,12 @@ def as_ray_sends(policy):
     "clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x)), as_ray_sends]
 )
 def test_a_copy_behaves_alike_and_holds_no_image(clone):
-    policy = TreeTransform(sequence(*map(Node, BUILT_IN)))
+    policy = TreeTransform(sequence(*map(Node, SEARCHED)))
     size = len(pickle.dumps(policy))
     expected = seeded(policy, photo())
     assert len(pickle.dumps(policy)) == size
     assert torch.equal(seeded(clone(policy), photo()), expected)
-    assert len(clone(policy).trace(photo())[1]) == len(BUILT_IN)
+    assert len(clone(policy).trace(photo())[1]) == len(SEARCHED)
 
 
 def test_sample_pairing_resizes_a_partner_and_does_without_one():

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from augforest.policy.ops import Op
-from augforest.policy.paths import ARGUMENTS, NO_OP, Floats, PathSampler
+from augforest.policy.paths import ARGUMENTS, FIRST_TREE, NO_OP, OP, Floats, PathSampler
 from augforest_vision.backends import draws
 from augforest_vision.backends.compiled import targets
 from augforest_vision.backends.compiled.kernels import KERNELS, STEP_COUNTS
@@ -49,10 +49,10 @@ class Accelerator:
     def draw(
         self,
         uniforms: Floats,
-        trees: NDArray[np.int64],
-        settings: Floats,
         height: int,
         width: int,
+        settings: Floats,
+        trees: NDArray[np.int64] = FIRST_TREE,
         walked: bool = False,
     ) -> Draw:
         programs = np.empty((len(uniforms), self._room, COLUMNS))
@@ -100,9 +100,9 @@ class Accelerator:
         mixed_in = partners and Partners(partners.images[:, : layout.channels], partners.rows)
         while pending.any():
             now = pending & ~np.logical_or.accumulate(pending & uncompiled, 1)
-            rows[:, :, 0], pending = np.where(now, paths.numbers, NO_OP), pending & ~now
+            rows[:, :, OP], pending = np.where(now, paths.numbers, NO_OP), pending & ~now
             size = layout.height, layout.width
-            draw = self.draw(rows.reshape(len(rows), -1), trees, paths.settings, *size, True)
+            draw = self.draw(rows.reshape(len(rows), -1), *size, paths.settings, trees, True)
             if (result := self.run(draw.programs, pixels, layout, partners, job)) is None:
                 return None
             pixels, job = result, IMAGES

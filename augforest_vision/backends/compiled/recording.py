@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from augforest.jit.compiling import helper, kernel, readable
+from augforest.jit.compiling import helper, kernel
 from augforest.policy import paths
 from augforest.policy.compiled_walk import walk
 from augforest.policy.paths import Floats
@@ -29,7 +29,7 @@ from augforest_vision.ops.definition import Affine, Frame, Kind
 
 NO_KERNEL = -1
 _TRUNCATES_SHIFTS, _MAY_MIX = map(Settings._fields.index, ("truncates_shifts", "may_mix"))
-_TABLE = readable("f8", 2)
+_TABLE = "f8[:, ::1]"
 
 
 @helper
@@ -74,7 +74,11 @@ def _dispatcher() -> Any:
 _add_op = _dispatcher()
 
 
-@kernel(f"{_TABLE}, i8[::1], f8[:, ::1], i8, i8, b1, i8[:, ::1], {_TABLE}, i8, i8, f8[:, :, ::1]")
+# It allocates nothing, so `_nrt` can turn off the reference counts, which would double its time.
+@kernel(
+    f"{_TABLE}, i8[::1], {_TABLE}, i8, i8, b1, i8[:, ::1], {_TABLE}, i8, i8, f8[:, :, ::1]",
+    _nrt=False,
+)
 def record(
     table: Floats,
     trees: NDArray[np.int64],

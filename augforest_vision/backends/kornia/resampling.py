@@ -52,6 +52,11 @@ class Resampling:
             x, y = _displaced(*_projected(x, y, matrix), *displacement, undo=False)
         return _projected(x, y, then @ self.matrices[0])
 
+    def nearest_sources(self, beside: Tensor) -> tuple[Tensor, Tensor]:
+        """The column and row of the pixel that is nearest to each source."""
+        x, y = self.sources(beside, _from_corner(*beside.shape[-2:], TIE_BREAK))
+        return x.round_(), y.round_()
+
     def destinations(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """Where points of the input appear in the output."""
         for matrix, displacement in zip(self.matrices, self.displacements, strict=False):
@@ -72,17 +77,21 @@ def resamplings(paths: Paths) -> Iterator[Resampling]:
 def resample(batch: Batch, stage: Paths) -> Tensor:
     """The images must share their interpolation and padding."""
     resampling, settings = Resampling(stage), Settings(*stage.settings[0])
-    corner = _from_corner(stage)
+    corner = _from_corner(stage.height, stage.width)
     matrices = corner @ resampling.matrices[0] @ np.linalg.inv(corner)
     whole_pixels = not (resampling.displacements or (matrices % 1).any())
-    nearest = settings.nearest or whole_pixels
     # `warp_affine` and `warp_perspective` make their grid by a matrix product, which TF32 blurs.
-    normalised = np.diag([2 / stage.width, 2 / stage.height, 1]) @ _shift(nearest * TIE_BREAK)
+    if settings.nearest and not whole_pixels:
+        x, y = resampling.nearest_sources(batch.images)
+        x, y = x.add_(0.5).mul_(2 / stage.width).sub_(1), y.add_(0.5).mul_(2 / stage.height).sub_(1)
+    else:
+        x, y = resampling.sources(batch.images, np.diag([2 / stage.width, 2 / stage.height, 1]))
     fills = batch.send(batch.fills)[..., None, None] if batch.fills.any() else None
     warped = kornia.geometry.remap(
         batch.images if fills is None else batch.images - fills,
-        *resampling.sources(batch.images, normalised),
-        mode="nearest" if nearest else "bilinear",
+        x,
+        y,
+        mode="nearest" if settings.nearest or whole_pixels else "bilinear",
         padding_mode="reflection" if settings.mirrored else "zeros",
         align_corners=False,
         normalized_coordinates=True,
@@ -107,8 +116,7 @@ def move_masks(masks: Tensor, paths: Paths, fills: Tensor) -> Tensor:
     fills = to_device(fills.to(flat.dtype), flat.device).view(-1, 1, 1)
     filled = send(Settings(*paths.settings.T).mirrored == 0, masks, np.bool_).view(-1, 1, 1)
     for resampling in resamplings(paths):
-        sources = resampling.sources(masks, _shift(TIE_BREAK) @ _from_corner(paths))
-        x, y = (positions.round_().flatten(1)[:, None] for positions in sources)
+        x, y = (positions.flatten(1)[:, None] for positions in resampling.nearest_sources(masks))
         inner_x, inner_y = _mirrored(x, width), _mirrored(y, height)
         flat = flat.gather(2, (inner_y.long() * width + inner_x.long()).expand_as(flat))
         flat = torch.where(((x != inner_x) | (y != inner_y)) & filled, fills, flat)
@@ -142,17 +150,14 @@ def move_boxes(boxes: Floats, paths: Paths, clip_between: bool, clip_at_end: boo
 
 def forward_matrices(paths: Paths) -> Floats:
     """From input to output, counted from the top left pixel. Displacements are left out."""
-    corner = _from_corner(paths)
+    corner = _from_corner(paths.height, paths.width)
     backward = reduce(np.matmul, Resampling(paths.only(paths.is_warp)).matrices)
     return corner @ np.linalg.inv(corner @ backward)
 
 
-def _from_corner(paths: Paths) -> Floats:
-    return np.array([[1, 0, (paths.width - 1) / 2], [0, 1, (paths.height - 1) / 2], [0, 0, 1]])
-
-
-def _shift(distance: float) -> Floats:
-    return np.array([[1, 0, distance], [0, 1, distance], [0, 0, 1]])
+def _from_corner(height: int, width: int, margin: float = 0) -> Floats:
+    x, y = (width - 1) / 2 + margin, (height - 1) / 2 + margin
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]])
 
 
 def _projected(x: Tensor, y: Tensor, matrices: Floats) -> tuple[Tensor, Tensor]:
