@@ -67,7 +67,7 @@ class Paths:
         first_warp = self.is_warp & (warps - np.maximum.accumulate(warps * is_other, 1) == 1)
         return (is_other | first_warp).cumsum(1) * has_op
 
-    def only(self, kept: NDArray[np.bool_], rows: Any = slice(None)) -> Self:
+    def only(self, kept: Any, rows: Any = slice(None)) -> Self:
         """These rows, with the ops at their `kept` levels and no others."""
         numbers = np.where(kept, self.numbers, NO_OP)[rows]
         return replace(

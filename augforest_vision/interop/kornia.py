@@ -28,15 +28,14 @@ class Policy(GeometricAugmentationBase2D):
 
     def __init__(self, policy: Any) -> None:
         super().__init__(p=1.0)
-        # In a tuple, so that it is no child module, and does not become another adapter.
-        self._policy = (policy,)
+        self.policy = policy
 
     def __repr__(self) -> str:
-        return f"{self._policy[0]!r}"
+        return repr(self.policy)
 
     def generate_parameters(self, batch_shape: tuple[int, ...]) -> Params:
-        (policy,), count = self._policy, batch_shape[0]
-        uniforms = policy.runner.uniforms.many(1 if self.same_on_batch else count)
+        count = batch_shape[0]
+        uniforms = self.policy.runner.uniforms.many(1 if self.same_on_batch else count)
         keys, targets = _keys_of_calling_container(), Targets.NONE
         if any(key.startswith(("BBOX", "KEYPOINTS")) for key in keys):
             targets = Targets.LOCATIONS
@@ -54,7 +53,7 @@ class Policy(GeometricAugmentationBase2D):
         params = self.forward_parameters(images.shape) if params is None else params
         # A grouper needs the images, which `generate_parameters` does not see.
         if "trees" not in params:
-            (policy,), trees = self._policy, np.zeros(len(images), np.int64)
+            policy, trees = self.policy, np.zeros(len(images), np.int64)
             if isinstance(policy, ForestPolicy):
                 shared = self.same_on_batch and policy.mixture and group is None
                 trees += policy.route(images, group, 1 if shared else len(images))
@@ -62,18 +61,18 @@ class Policy(GeometricAugmentationBase2D):
         return super().forward(input, params, **kwargs)
 
     def compute_transformation(self, input: Tensor, params: Params, flags: Any) -> Tensor:
-        paths = self._runner.paths(self._draw(params))
+        paths = self.policy.runner.paths(self._draw(params))
         return send(resampling.forward_matrices(paths), input).to(input.dtype)
 
     def apply_transform(
         self, input: Tensor, params: Params, flags: Any, transform: Tensor | None = None
     ) -> Tensor:
-        return self._runner.tensor(input, self._draw(params, input))
+        return self.policy.runner.tensor(input, self._draw(params, input))
 
     def apply_transform_mask(
         self, input: Tensor, params: Params, flags: Any, transform: Tensor | None = None
     ) -> Tensor:
-        draw, runner = self._draw(params, input), self._runner
+        draw, runner = self._draw(params, input), self.policy.runner
         runner.check_targets_can_follow(False, draw.trees)
         fills = mask_fills(runner.styles, draw.trees, len(draw.trees), input.dtype)
         return runner.move_masks(input, draw, fills)
@@ -81,31 +80,29 @@ class Policy(GeometricAugmentationBase2D):
     def apply_transform_box(
         self, input: Any, params: Params, flags: Any, transform: Tensor | None = None
     ) -> Any:
-        self._runner.check_targets_can_follow(True, params["trees"].numpy())
+        self.policy.runner.check_targets_can_follow(True, params["trees"].numpy())
         return super().apply_transform_box(input, params, flags, transform)
 
     def apply_transform_keypoint(
         self, input: Keypoints, params: Params, flags: Any, transform: Tensor | None = None
     ) -> Keypoints:
         draw, points = self._draw(params), input.data
-        self._runner.check_targets_can_follow(False, draw.trees)
+        self.policy.runner.check_targets_can_follow(False, draw.trees)
         # kornia's keypoints count from the first pixel's centre or from its corner. A matrix that
         # takes every point to that centre shows which.
         moved = input.transform_keypoints(send(np.diag([0, 0, 1]), points).to(points.dtype)[None])
         own = (points - moved.data).float().reshape(len(draw.trees), points.shape[-2], 2)
-        moved.data.add_(resampling.move_points(own, self._runner.paths(draw)).view_as(points))
+        moved.data.add_(resampling.move_points(own, self.policy.runner.paths(draw)).view_as(points))
         return moved
-
-    @property
-    def _runner(self) -> Any:
-        return self._policy[0].runner
 
     def _draw(self, params: Params, pixels: Tensor | None = None) -> Draw:
         height, width = params["forward_input_shape"][-2:].tolist()
         uniforms, trees = params["uniforms"].numpy().copy(), params["trees"].numpy().copy()
+        if trees.max(initial=0) >= len(self.policy.runner.styles):
+            raise ValueError("these params were drawn by another forest; replay with that one")
         targets = Targets(int(params["targets"].numpy().max(initial=0)))
         compiled = pixels is not None and in_host_memory(pixels)
-        return self._runner.draw(uniforms, height, width, trees, targets, compiled)
+        return self.policy.runner.draw(uniforms, height, width, trees, targets, compiled)
 
 
 def _keys_of_calling_container() -> set[str]:

@@ -75,6 +75,12 @@ class Runner:
         compiled: bool = True,
     ) -> Draw:
         """A path for each row of `uniforms`, which it writes over."""
+        uniforms, trees = (
+            np.ascontiguousarray(uniforms, float),
+            np.ascontiguousarray(trees, np.int64),
+        )
+        if uniforms.shape[1:] != (self._sampler.width,) or trees.ndim != 1:
+            raise ValueError("these parameters were drawn by another policy; replay with that one")
         if compiled:
             return self._accelerator.draw(uniforms, height, width, self._settings[targets], trees)
         walk(self._sampler.table, trees, uniforms.T, self._sampler.stride, self._sampler.axes)
@@ -141,7 +147,11 @@ class Runner:
             return (self.tensor(floats, draw) * white).round_().minimum(white).to(dtype)
         if not shape[0]:
             return tensor
-        if not in_host_memory(tensor) or (draw and draw.programs is None):
+        try:
+            pixels = tensor.numpy()
+        except (RuntimeError, TypeError):  # It is on a device, needs gradients or is being traced.
+            pixels = None
+        if pixels is None or (draw and draw.programs is None):
             batched = len(shape) == 4
             result = self.on_kornia(tensor if batched else tensor[None], draw)
             return result if batched else result[0]
@@ -151,8 +161,8 @@ class Runner:
         if not draw.flags and self._may_skip(layout):
             return tensor
         if tensor.is_contiguous() or tensor.stride(-3) != 1:
-            return torch.from_numpy(self._on_host(draw, tensor.numpy(), layout))
-        pixels, layout = tensor.movedim(-3, -1).numpy(), layout._replace(step=layout.channels)
+            return torch.from_numpy(self._on_host(draw, pixels, layout))
+        pixels, layout = np.moveaxis(pixels, -3, -1), layout._replace(step=layout.channels)
         return torch.from_numpy(self._on_host(draw, pixels, layout)).movedim(-1, -3)
 
     def on_kornia(self, images: Tensor, draw: Draw | None = None) -> Tensor:

@@ -68,7 +68,7 @@ class TreeTransform(TreePolicy[Op], v2.Transform):
 
     def with_settings(self, **settings: Any) -> Self:
         """A copy of this policy with other keyword arguments, such as `mask_fill=255`."""
-        context = copy_context()
+        context = copy_context()  # Its ops stay the same, whatever has been registered since.
         context.run(ops_of_pickle.set, {op.name: op for op in self.ops})
         policy = context.run(type(self), self.root, **self.settings | settings)
         policy.annotate(self._importances, self.provenance)

@@ -32,6 +32,9 @@ def paint(programs, a, b, c, *rest):  # TEMP
     return _paint(programs, a.ctypes.data, b.ctypes.data, c.ctypes.data, *rest)  # TEMP
 
 
+# Without Numba's check of the arguments' types, which takes a twentieth of a 32 px image's time.
+# `Runner.draw` checks those that come from elsewhere.
+_record = record.get_overload(*record.signatures)  # type: ignore[attr-defined]
 # Less work than this is not worth starting a thread for.
 _BYTES_FOR_A_THREAD = 2**20
 
@@ -57,7 +60,7 @@ class Accelerator:
     ) -> Draw:
         programs = np.empty((len(uniforms), self._room, COLUMNS))
         table, stride, axes, ops = self._table, self._stride, self._axes, self._ops
-        flags = record(
+        flags = _record(
             table, trees, uniforms, stride, axes, walked, ops, settings, height, width, programs
         )
         return Draw(uniforms, trees, settings, height, width, programs, flags)

@@ -9,20 +9,9 @@ from augforest.jit.compiling import helper, kernel
 from augforest.policy import paths
 from augforest.policy.compiled_walk import walk
 from augforest.policy.paths import Floats
-from augforest_vision.backends.compiled.kernels import KERNELS, Step, one_step
-from augforest_vision.backends.compiled.steps import (
-    ARGUMENTS,
-    CALL,
-    COLUMNS,
-    END,
-    KIND,
-    NEAREST,
-    PAIR,
-    RESCALE,
-    WARP,
-    Programs,
-    affine_of,
-)
+from augforest_vision.backends.compiled import steps
+from augforest_vision.backends.compiled.kernels import KERNELS, Steps, step
+from augforest_vision.backends.compiled.steps import ARGUMENTS, KIND, WARP, Programs, affine_of
 from augforest_vision.backends.draws import Settings
 from augforest_vision.ops import BUILT_IN
 from augforest_vision.ops.definition import Affine, Frame, Kind
@@ -33,7 +22,7 @@ _TABLE = "f8[:, ::1]"
 
 
 @helper
-def _add_steps(program: Floats, length: int, new: tuple[Step, ...]) -> int:
+def _add_steps(program: Floats, length: int, new: Steps) -> int:
     for kind, first, second, third, fourth in new:
         program[length, KIND] = kind
         program[length, ARGUMENTS], program[length, ARGUMENTS + 1] = first, second
@@ -65,7 +54,7 @@ def _dispatcher() -> Any:
         arguments = "".join(f", path[at + {i}]" for i in range(BUILT_IN[name].arity))
         call = f"{add}(program, length, {name}(frame{arguments}))"
         lines.append(f"    if number == {number}: return {call}")
-    lines.append(f"    return _add_steps(program, length, one_step({CALL}, 0.0, 0.0))")
+    lines.append(f"    return _add_steps(program, length, step({steps.CALL}))")
     names = {**globals(), **KERNELS}
     exec("\n".join(lines), names)
     return helper(names["add_op"])
@@ -108,11 +97,11 @@ def record(
                 continue
             flags |= ops[op, 1]
             length = _add_op(ops[op, 0], program, length, frame, path, at + paths.ARGUMENTS)
-            if program[length - 1, KIND] == PAIR and not settings[tree, _MAY_MIX]:
+            if program[length - 1, KIND] == steps.PAIR and not settings[tree, _MAY_MIX]:
                 # A step that changes nothing takes its place, and keeps the warps around it apart.
-                length = _add_steps(program, length - 1, one_step(RESCALE, 1.0, 0.0))
-        program[length, KIND] = END
-        for step in range(length):
-            for column in range(NEAREST, COLUMNS):
-                program[step, column] = settings[tree, column - NEAREST]
+                length = _add_steps(program, length - 1, step(steps.RESCALE, 1.0))
+        program[length, KIND] = steps.END
+        for number in range(length):
+            for column in range(steps.NEAREST, steps.COLUMNS):
+                program[number, column] = settings[tree, column - steps.NEAREST]
     return flags

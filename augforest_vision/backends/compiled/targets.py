@@ -6,25 +6,18 @@ import numpy as np
 
 from augforest.jit.compiling import helper, kernel
 from augforest.policy.paths import Floats
-from augforest_vision.backends.compiled.steps import (
-    END,
-    KIND,
-    WARP,
-    Affine,
-    Programs,
-    affine_of,
-    from_corner,
-)
+from augforest_vision.backends.compiled import steps
+from augforest_vision.backends.compiled.steps import Affine, Programs
 
 
 @helper
 def _warps(programs: Programs, height: int, width: int) -> list[Affine]:
     warps = []
     for step in programs[0]:
-        if step[KIND] == END:
+        if step[steps.KIND] == steps.END:
             break
-        if step[KIND] == WARP:
-            warps.append(from_corner(affine_of(step), height, width))
+        if step[steps.KIND] == steps.WARP:
+            warps.append(steps.from_corner(steps.affine_of(step), height, width))
     return warps
 
 

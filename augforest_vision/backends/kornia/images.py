@@ -21,7 +21,7 @@ def run(images: Tensor, paths: Paths, partners: Partners | None, in_place: bool 
     with torch.autocast("cpu" if images.is_meta else images.device.type, enabled=False):
         for group, stage in _groups(paths):
             for part in np.array_split(np.arange(len(group)), _part_count(pixels, stage)):
-                rows, own = group[part], stage.only(np.True_, part)
+                rows, own = group[part], stage.only(True, part)
                 mixed_in = partners and Partners(partners.images, partners.rows[rows])
                 if len(rows) == len(pixels) and _is_plain(pixels) and not in_place:
                     pixels = _as_type_of(images, _apply(pixels, own, mixed_in))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import torch
@@ -54,7 +55,7 @@ class Resampling:
 
     def nearest_sources(self, beside: Tensor) -> tuple[Tensor, Tensor]:
         """The column and row of the pixel that is nearest to each source."""
-        x, y = self.sources(beside, _from_corner(*beside.shape[-2:], TIE_BREAK))
+        x, y = self.sources(beside, _from_corner(*beside.shape[-2:], margin=TIE_BREAK))
         return x.round_(), y.round_()
 
     def destinations(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -155,12 +156,12 @@ def forward_matrices(paths: Paths) -> Floats:
     return corner @ np.linalg.inv(corner @ backward)
 
 
-def _from_corner(height: int, width: int, margin: float = 0) -> Floats:
+def _from_corner(height: int, width: int, *, margin: float = 0) -> Floats:
     x, y = (width - 1) / 2 + margin, (height - 1) / 2 + margin
     return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]])
 
 
-def _projected(x: Tensor, y: Tensor, matrices: Floats) -> tuple[Tensor, Tensor]:
+def _projected(x: Tensor, y: Tensor, matrices: Any) -> tuple[Tensor, Tensor]:
     dtype = np.float64 if x.dtype == torch.float64 else np.float32
     rows = send(matrices.transpose(1, 2, 0)[..., None, None], x, dtype)
     moved = (torch.addcmul(offset, per_y, y).addcmul(per_x, x) for per_x, per_y, offset in rows)
