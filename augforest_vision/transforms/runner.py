@@ -212,7 +212,9 @@ class Runner:
             planes = layout.planes(np.require(pixels, None, ["C", "W"]))
             partners = self._partners(torch.from_numpy(planes), draw)
         if draw.flags & UNCOMPILED:
-            result = self._accelerator.run_with_kornia(self.paths(draw), pixels, layout, partners)
+            result = self._accelerator.run_with_kornia(
+                draw, self.paths(draw), pixels, layout, partners
+            )
         else:
             result = self._accelerator.run(draw.programs, pixels, layout, partners)
         if result is None:

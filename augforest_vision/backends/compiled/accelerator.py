@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from augforest.policy.ops import Op
-from augforest.policy.paths import ARGUMENTS, FIRST_TREE, NO_OP, OP, Floats, PathSampler
+from augforest.policy.paths import FIRST_TREE, NO_OP, OP, Floats, PathSampler
 from augforest_vision.backends import draws
 from augforest_vision.backends.compiled import targets
 from augforest_vision.backends.compiled.kernels import KERNELS, STEP_COUNTS
 from augforest_vision.backends.compiled.painting import CHECKED_IMAGES, IMAGES, MASKS
 from augforest_vision.backends.compiled.painting import paint as _paint  # TEMP
 from augforest_vision.backends.compiled.recording import NO_KERNEL, record
-from augforest_vision.backends.compiled.steps import COLUMNS, Programs
+from augforest_vision.backends.compiled.steps import CALL, COLUMNS, KIND, Programs
 from augforest_vision.backends.draws import Draw, Partners, Paths
+from augforest_vision.backends.kornia.images import apply_op
 from augforest_vision.backends.kornia.images import run as run_on_kornia
 from augforest_vision.backends.layouts import Layout
 from augforest_vision.ops import BUILT_IN
@@ -90,30 +91,49 @@ class Accelerator:
         return result if good else None
 
     def run_with_kornia(
-        self, paths: Paths, pixels: NDArray[Any], layout: Layout, partners: Partners | None
+        self,
+        draw: Draw,
+        paths: Paths,
+        pixels: NDArray[Any],
+        layout: Layout,
+        partners: Partners | None,
     ) -> NDArray[Any] | None:
         """As `run`, for paths on which some ops have no kernel. The two back ends take turns."""
-        pending = paths.numbers != NO_OP
+        pending, job = paths.numbers != NO_OP, CHECKED_IMAGES
         lacking = pending & (self._ops[paths.numbers, 0] == NO_KERNEL)
-        # A resampling is not split: if one of its warps has no kernel, all of them go to kornia.
-        same_stage = paths.stages[:, :, None] == paths.stages[:, None]
-        uncompiled = (same_stage & lacking[:, None]).any(2)
-        trees, job = np.arange(len(pending)), CHECKED_IMAGES
-        rows = np.concatenate([np.empty((*pending.shape, ARGUMENTS)), paths.arguments], 2)
         mixed_in = partners and Partners(partners.images[:, : layout.channels], partners.rows)
+        if len(pending) == 1 and not draw.flags & draws.UNCOMPILED_WARP:
+            # Sorting paths into groups would take several times as long as one small image.
+            result = self.run(draw.programs, pixels, layout, partners)
+            (levels,), (stops,) = (
+                lacking[0].nonzero(),
+                (draw.programs[0, :, KIND] == CALL).nonzero(),
+            )
+            for level, stop in zip(levels, stops, strict=False):
+                if result is not None:
+                    images, op = _tensor_on(result, layout), paths.ops[paths.numbers[0, level]]
+                    own = apply_op(images, op, paths.arguments[:, level], paths.settings, mixed_in)
+                    images.copy_(own.detach())
+                    result = self.run(
+                        draw.programs[:, stop + 1 :], result, layout, partners, IMAGES
+                    )
+            return result
+        # A resampling is not split: if one of its warps has no kernel, all of them go to kornia.
+        lacking = ((paths.stages[:, :, None] == paths.stages[:, None]) & lacking[:, None]).any(2)
+        rows = draw.rows.copy()
         while pending.any():
-            now = pending & ~np.logical_or.accumulate(pending & uncompiled, 1)
-            rows[:, :, OP], pending = np.where(now, paths.numbers, NO_OP), pending & ~now
-            size = layout.height, layout.width
-            draw = self.draw(rows.reshape(len(rows), -1), *size, paths.settings, trees, True)
-            if (result := self.run(draw.programs, pixels, layout, partners, job)) is None:
+            now = pending & ~np.logical_or.accumulate(pending & lacking, 1)
+            rows[:, OP :: self._stride], pending = (
+                np.where(now, paths.numbers, NO_OP),
+                pending & ~now,
+            )
+            part = self.draw(rows, draw.height, draw.width, draw.settings, draw.trees, walked=True)
+            if (result := self.run(part.programs, pixels, layout, partners, job)) is None:
                 return None
             pixels, job = result, IMAGES
-            now = pending & ~np.logical_or.accumulate(pending & ~uncompiled, 1)
-            if now.any():
-                images = torch.from_numpy(layout.planes(pixels)[:, : layout.channels])
-                with torch.no_grad():
-                    run_on_kornia(images, paths.only(now), mixed_in, in_place=True)
+            now = pending & ~np.logical_or.accumulate(pending & ~lacking, 1)
+            with torch.no_grad():
+                run_on_kornia(_tensor_on(pixels, layout), paths.only(now), mixed_in, in_place=True)
             pending = pending & ~now
         return pixels
 
@@ -134,6 +154,10 @@ def _kernel_and_flags(op: ImageOp) -> tuple[int, int]:
     if op.name in KERNELS and op is BUILT_IN[op.name]:
         return list(KERNELS).index(op.name), flags
     return NO_KERNEL, flags | draws.UNCOMPILED | warps * draws.UNCOMPILED_WARP
+
+
+def _tensor_on(pixels: NDArray[Any], layout: Layout) -> Tensor:
+    return torch.from_numpy(layout.planes(pixels)[:, : layout.channels])
 
 
 def _bytes_of(tensor: Tensor) -> NDArray[np.uint8]:

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from augforest.policy.paths import NO_OP, Floats
 from augforest_vision.backends.draws import Partners, Paths, Rows, Settings
 from augforest_vision.backends.kornia.resampling import memory_to_resample, resample
-from augforest_vision.ops.definition import Batch, Kind, send
+from augforest_vision.ops.definition import Batch, ImageOp, Kind, send
 
 # In multiples of the batch's size as float32. A group that would need more is taken in parts.
 _MOST_MEMORY = 3.8
@@ -24,10 +25,10 @@ def run(images: Tensor, paths: Paths, partners: Partners | None, in_place: bool 
                 rows, own = group[part], stage.only(True, part)
                 mixed_in = partners and Partners(partners.images, partners.rows[rows])
                 if len(rows) == len(pixels) and _is_plain(pixels) and not in_place:
-                    pixels = _as_type_of(images, _apply(pixels, own, mixed_in))
+                    pixels = _apply(pixels, own, mixed_in)
                     continue
                 index = send(rows, images, np.int64)
-                values = _as_type_of(images, _apply(pixels.index_select(0, index), own, mixed_in))
+                values = _apply(pixels.index_select(0, index), own, mixed_in)
                 if (pixels is images and not in_place) or pixels.requires_grad:
                     pixels = pixels.clone()
                 pixels.index_copy_(0, index, values)
@@ -70,20 +71,31 @@ def _part_count(pixels: Tensor, stage: Paths) -> int:
     return math.ceil(count / max(math.floor(len(pixels) * free / (peak + 1)), 1))
 
 
-def _apply(images: Tensor, stage: Paths, partners: Partners | None) -> Tensor:
-    settings, from_uint8 = Settings(*stage.settings.T), images.dtype == torch.uint8
-    rgb = settings.red, settings.green, settings.blue
-    fills = np.stack(rgb if images.shape[1] == 3 else [settings.grey], 1)
-    fills, images = np.rint(fills * 255) / 255 if from_uint8 else fills, _as_floats(images)
-    if stage.is_warp.any():
-        return resample(Batch(images, fills, from_uint8), stage)
-    op, others = stage.ops[stage.numbers[0].max()], None
+def apply_op(
+    images: Tensor, op: ImageOp, arguments: Floats, settings: Floats, partners: Partners | None
+) -> Tensor:
+    """An op that is not geometric. `arguments` and `settings` have a row for each image."""
+    others = None
     if op.kind is Kind.MIXING:
         if partners is None:
             return images
         others = _as_floats(partners.images.index_select(0, send(partners.rows, images, np.int64)))
-    arguments = stage.arguments[stage.stages > 0].T[: op.arity]
-    return op.function(Batch(images, fills, from_uint8, others), *arguments.copy())
+    values = op.function(_batch_of(images, settings, others), *arguments.T[: op.arity].copy())
+    return _as_type_of(images, values)
+
+
+def _apply(images: Tensor, stage: Paths, partners: Partners | None) -> Tensor:
+    if stage.is_warp.any():
+        return _as_type_of(images, resample(_batch_of(images, stage.settings), stage))
+    op, arguments = stage.ops[stage.numbers[0].max()], stage.arguments[stage.numbers != NO_OP]
+    return apply_op(images, op, arguments, stage.settings, partners)
+
+
+def _batch_of(images: Tensor, settings: Floats, partners: Tensor | None = None) -> Batch:
+    own, from_uint8 = Settings(*settings.T), images.dtype == torch.uint8
+    fills = np.array([own.red, own.green, own.blue] if images.shape[1] == 3 else [own.grey]).T
+    fills = np.rint(fills * 255) / 255 if from_uint8 else fills
+    return Batch(_as_floats(images), fills, from_uint8, partners)
 
 
 def _as_floats(images: Tensor) -> Tensor:
