@@ -47,8 +47,8 @@ def test_every_layout_gives_one_result_and_stays_in_its_memory(root, size, style
         memory = np.full((3, image.size + 2000), margin, dtype)
         memory[0, 1000:-1000], memory[2, 1000:-1000] = image.ravel(), image[::-1].ravel()
         before = memory.copy()
-        addresses = (row[1000:].ctypes.data for row in memory)
-        assert paint(programs, *addresses, CHECKED_IMAGES, channels, *size, step, image.itemsize)
+        arrays = (row[1000:-1000].view(np.uint8) for row in memory)
+        assert paint(programs, *arrays, CHECKED_IMAGES, channels, *size, step, image.itemsize)
         result = memory[1, 1000:-1000].reshape(image.shape).copy()
         results.append(result if step == 1 else result.transpose(0, 3, 1, 2)[:, :channels])
         memory[1, 1000:-1000] = margin

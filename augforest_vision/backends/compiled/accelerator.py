@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -15,8 +15,13 @@ from augforest.policy.paths import FIRST_TREE, NO_OP, OP, Floats, PathSampler
 from augforest_vision.backends import draws
 from augforest_vision.backends.compiled import targets
 from augforest_vision.backends.compiled.kernels import KERNELS, STEP_COUNTS
-from augforest_vision.backends.compiled.painting import CHECKED_IMAGES, IMAGES, MASKS
-from augforest_vision.backends.compiled.painting import paint as _paint  # TEMP
+from augforest_vision.backends.compiled.painting import (
+    CHECKED_IMAGES,
+    IMAGES,
+    MASKS,
+    NO_PARTNERS,
+    paint,
+)
 from augforest_vision.backends.compiled.recording import NO_KERNEL, record
 from augforest_vision.backends.compiled.steps import CALL, COLUMNS, KIND, Programs
 from augforest_vision.backends.draws import Draw, Partners, Paths
@@ -26,16 +31,9 @@ from augforest_vision.backends.layouts import Layout
 from augforest_vision.ops import BUILT_IN
 from augforest_vision.ops.definition import GEOMETRIC, ImageOp, Kind
 
-NO_PARTNERS = np.empty(0, np.uint8)  # TEMP
-
-
-def paint(programs, a, b, c, *rest):  # TEMP
-    return _paint(programs, a.ctypes.data, b.ctypes.data, c.ctypes.data, *rest)  # TEMP
-
-
-# Without Numba's check of the arguments' types, which takes a twentieth of a 32 px image's time.
-# `Runner.draw` checks those that come from elsewhere.
-_record = record.get_overload(*record.signatures)  # type: ignore[attr-defined]
+# These skip Numba's check of the arguments' types, which takes a tenth of a 32 px image's time. Each
+# array that they get is made contiguous, with its type, here or in `Runner.draw`.
+_record, _paint = (k.get_overload(*k.signatures) for k in cast(Any, (record, paint)))
 # Less work than this is not worth starting a thread for.
 _BYTES_FOR_A_THREAD = 2**20
 
@@ -66,8 +64,8 @@ class Accelerator:
         )
         return Draw(uniforms, trees, settings, height, width, programs, flags)
 
-    @staticmethod
     def run(
+        self,
         programs: Programs,
         pixels: NDArray[Any],
         layout: Layout,
@@ -77,15 +75,15 @@ class Accelerator:
         """New pixels of the same shape, or `None` if a float lies outside [0, 1]."""
         result = np.empty(pixels.shape, pixels.dtype)
         source, target = pixels.ravel(), result.ravel()
-        channels, height, width, step, depth = layout
-        if depth != 1:
+        channels, height, width, step, size = layout
+        if size != 1:
             source, target = source.view(np.uint8), target.view(np.uint8)
         extra = NO_PARTNERS
         if partners is not None:
             images = partners.images if step == 1 else partners.images.movedim(1, 3)
             extra = images.numpy()[partners.rows].ravel().view(np.uint8)
         if len(programs) == 1:
-            good = paint(programs, source, target, extra, job, channels, height, width, step, depth)
+            good = _paint(programs, source, target, extra, job, channels, height, width, step, size)
         else:
             good = _paint_in_threads(programs, (source, target, extra), job, layout)
         return result if good else None
