@@ -46,7 +46,7 @@ def check_tensor(shape: torch.Size, dtype: torch.dtype) -> None:
 
 
 def _look_like_channels(channels: int, side: int, other_side: int) -> bool:
-    """Otherwise the axes are more likely in the wrong order than the image is so narrow."""
+    """Many channels on a narrow image more likely mean that the axes are in the wrong order."""
     return (
         channels in (1, 3)
         or 0 < channels < min(side, other_side)

@@ -14,5 +14,5 @@ def small_cnn(channels: int, classes: int) -> nn.Module:
         layers += [nn.BatchNorm2d(width), nn.ReLU()]
         channels = width
     model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, classes))
-    # Pooling is faster so on the CPU.
+    # On the CPU, pooling is faster with the channels last.
     return model.to(memory_format=torch.channels_last)

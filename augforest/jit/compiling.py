@@ -99,7 +99,7 @@ def inlined(function: _Function) -> _Function:
 
 
 def spliced(function: _Function) -> _Function:
-    """For a function that only calls large helpers. Each level of calls compiles those again."""
+    """A helper that Numba inlines. As a call, it would make its large callees compile again."""
     with _jit_enabled():
         return cast(_Function, numba.njit(inline="always")(function))
 

@@ -36,14 +36,14 @@ class Uniforms:
         tensor, array = self._buffer.views
         tensor.uniform_()
         if rank := self.rank():
-            _set_apart(array, rank)
+            _decorrelate(array, rank)
         return array
 
     def many(self, count: int) -> NDArray[np.float64]:
         """The rows that `count` calls of `one` would give."""
         array = torch.rand(count, self._width, dtype=torch.float64, device="cpu").numpy()
         if rank := self.rank():
-            _set_apart(array, rank)
+            _decorrelate(array, rank)
         return array
 
     def rank(self) -> int:
@@ -59,7 +59,7 @@ class _Buffer(threading.local):
             self.views = torch.from_numpy(array), array
 
 
-def _set_apart(uniforms: NDArray[np.float64], rank: int) -> None:
+def _decorrelate(uniforms: NDArray[np.float64], rank: int) -> None:
     """The fraction of a large multiple is uniform again, and unrelated to the original."""
     uniforms *= 500_009 + 7_919 * rank
     uniforms -= np.floor(uniforms)

@@ -73,6 +73,6 @@ class ForestTransform(ForestPolicy[TreeTransform], v2.Transform):
         self, sample: Any, group: Group, then: Callable[[Any], Any] | None = None
     ) -> Any:
         parts = Parts(sample)
-        if parts.targets:  # `then` may move them too.
+        if parts.targets:  # `then` gets them too, since it may move them.
             return super().augment_sample(sample, group, then)
         return parts.joined(super().augment_sample(parts.image, group, then))

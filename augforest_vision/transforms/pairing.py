@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 def partners_in(trees: NDArray[np.int64], count: int) -> NDArray[np.intp]:
-    """For each image of a batch, the one before it among those of its tree, round in a circle."""
+    """For each image of a batch, the one before it among those of its tree, cyclically."""
     order = np.broadcast_to(trees, count).argsort(kind="stable")
     own = np.broadcast_to(trees, count)[order]
     first, stop = own.searchsorted(own), own.searchsorted(own, "right")
@@ -18,7 +18,7 @@ def partners_in(trees: NDArray[np.int64], count: int) -> NDArray[np.intp]:
 
 
 class PreviousImage:
-    """For images that arrive alone. A copy of the transform, or a new seed, starts with none."""
+    """The partner of an image that arrives alone. A copy, or a new seed, starts with none."""
 
     def __init__(self) -> None:
         self._image: Tensor | None = None

@@ -38,7 +38,7 @@ _compiled = LazyModule("augforest_vision.backends.compiled.accelerator")
 
 
 class Runner:
-    """A plain class, because attributes of an `nn.Module` are slow to read.
+    """Does the work of a tree's or a forest's transform, whose own attributes are slow to read.
 
     `styles` has an entry for each of the sampler's trees. A method that is given no `draw` makes
     one from the first tree.
@@ -75,10 +75,8 @@ class Runner:
         compiled: bool = True,
     ) -> Draw:
         """A path for each row of `uniforms`, which it writes over."""
-        uniforms, trees = (
-            np.ascontiguousarray(uniforms, float),
-            np.ascontiguousarray(trees, np.int64),
-        )
+        uniforms = np.ascontiguousarray(uniforms, np.float64)
+        trees = np.ascontiguousarray(trees, np.int64)
         if uniforms.shape[1:] != (self._sampler.width,) or trees.ndim != 1:
             raise ValueError("these parameters were drawn by another policy; replay with that one")
         if compiled:

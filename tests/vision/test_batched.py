@@ -89,7 +89,9 @@ def test_a_batch_needs_under_four_times_its_float32_size(peak, dtype, channels):
             assert peak(TreeTransform(root, fill=0.5), batch) < 4 * 4 * batch.numel(), op
 
 
-@pytest.mark.parametrize("dtype", [torch.bool, torch.uint16, torch.int64, torch.float16])
+@pytest.mark.parametrize(
+    "dtype", [torch.bool, torch.uint16, torch.int64, torch.half, torch.bfloat16]
+)
 @given(root=trees(), padding_mode=st.sampled_from(["constant", "symmetric"]))
 def test_masks_move_alike_on_both_back_ends(root, padding_mode, dtype):
     runner = TreeTransform(root, padding_mode=padding_mode).runner

@@ -31,8 +31,8 @@ from augforest_vision.backends.layouts import Layout
 from augforest_vision.ops import BUILT_IN
 from augforest_vision.ops.definition import GEOMETRIC, ImageOp, Kind
 
-# These skip Numba's check of the arguments' types, which takes a tenth of a 32 px image's time. Each
-# array that they get is made contiguous, with its type, here or in `Runner.draw`.
+# These skip Numba's check of the arguments' types, which takes a tenth of a 32 px image's time.
+# Each array that they get is given its type and made contiguous, here or in `Runner.draw`.
 _record, _paint = (k.get_overload(*k.signatures) for k in cast(Any, (record, paint)))
 # Less work than this is not worth starting a thread for.
 _BYTES_FOR_A_THREAD = 2**20
@@ -135,14 +135,16 @@ class Accelerator:
             pending = pending & ~now
         return pixels
 
-    @staticmethod
-    def move_masks(masks: Tensor, programs: Programs, fills: Tensor) -> Tensor:
-        height, width = masks.shape[-2:]
-        source, depth = _bytes_of(masks.contiguous()), masks.itemsize
-        moved = torch.empty_like(masks, memory_format=torch.contiguous_format)
-        layout = len(source) // (len(programs) * height * width * depth), height, width, 1, depth
-        paint(programs, source, _bytes_of(moved), _bytes_of(fills), MASKS, *layout)
-        return moved
+    def move_masks(self, masks: Tensor, programs: Programs, fills: Tensor) -> Tensor:
+        if masks.dtype is torch.bfloat16:  # NumPy has no such type.
+            moved = self.move_masks(masks.view(torch.int16), programs, fills.view(torch.int16))
+            return moved.view(torch.bfloat16)
+        given = masks.numpy()
+        result, (height, width) = np.empty(given.shape, given.dtype), given.shape[-2:]
+        source, target, extra = (a.ravel().view(np.uint8) for a in (given, result, fills.numpy()))
+        planes = given.size // (len(programs) * height * width)
+        _paint(programs, source, target, extra, MASKS, planes, height, width, 1, given.itemsize)
+        return torch.from_numpy(result)
 
 
 def _kernel_and_flags(op: ImageOp) -> tuple[int, int]:
@@ -156,12 +158,6 @@ def _kernel_and_flags(op: ImageOp) -> tuple[int, int]:
 
 def _tensor_on(pixels: NDArray[Any], layout: Layout) -> Tensor:
     return torch.from_numpy(layout.planes(pixels)[:, : layout.channels])
-
-
-def _bytes_of(tensor: Tensor) -> NDArray[np.uint8]:
-    if tensor.dtype is torch.bfloat16:  # NumPy has no such type.
-        tensor = tensor.view(torch.int16)
-    return tensor.numpy().ravel().view(np.uint8)
 
 
 def _paint_in_threads(

@@ -61,5 +61,7 @@ STEP_COUNTS = {"color_distortion": 4}
 for _op in BUILT_IN.values():
     if _op.kind is Kind.AFFINE and _op.function.__module__ == geometric.__name__:
         KERNELS[_op.name] = _op.function
-for _function in (*KERNELS.values(), jitters, cutout_span):
+for _function in KERNELS.values():
     helper(_function)
+helper(jitters)
+helper(cutout_span)

@@ -168,7 +168,7 @@ def _projected(x: Tensor, y: Tensor, matrices: Any) -> tuple[Tensor, Tensor]:
     new_x, new_y = next(moved), next(moved)
     if (matrices[:, 2] == (0, 0, 1)).all():
         return new_x, new_y
-    depth = next(moved).clamp_min(1e-6)  # What lies beyond the horizon goes far out of the frame.
+    depth = next(moved).clamp_min(0.01)  # What lies beyond the horizon goes far out of the frame.
     return new_x / depth, new_y / depth
 
 
