@@ -21,7 +21,7 @@ from benchmarks.speed import __main__ as speed
 from benchmarks.speed import costs, fits, gpu, graphs, pictures
 from tests.graph.samples import BUILT_IN, ring
 from tests.graph.test_fit import rings
-from tests.helpers import exactly, levels_apart, path_probabilities, photo
+from tests.helpers import SEARCHED, exactly, levels_apart, path_probabilities, photo
 
 SIDE = 48
 
@@ -89,6 +89,8 @@ def test_one_command_prints_every_table(images, monkeypatch, capsys):
     ]
     for module, name, value in small:
         monkeypatch.setattr(module, name, value)
+    for name in set(OPS) - set(SEARCHED):  # They are slow on the meta device.
+        del OPS[name]
     monkeypatch.setitem(pictures.BATCHES, 32, 2)
     monkeypatch.delitem(pictures.BATCHES, 224)
     monkeypatch.setitem(speed.TABLES, "gpu", ("The GPU's rows, on the CPU", gpu.rows))
