@@ -9,9 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from augforest_vision.steps import SLACK
-
 DEEP_WHITE = 2**16 - 1
+# How far a float may lie outside [0, 1]: room for the rounding of half-precision resizes.
+# Numba compiles it into the kernels.
+SLACK = 0.01
 
 
 def check_picture(mode: str, size: tuple[int, int]) -> None:
@@ -45,7 +46,7 @@ def check_tensor(shape: torch.Size, dtype: torch.dtype) -> None:
 
 
 def _look_like_channels(channels: int, side: int, other_side: int) -> bool:
-    """Otherwise the axes are more likely in the wrong order than the image is so narrow."""
+    """Many channels on a narrow image more likely mean that the axes are in the wrong order."""
     return (
         channels in (1, 3)
         or 0 < channels < min(side, other_side)

@@ -22,9 +22,8 @@ from augforest_vision.policies import SHIPPED
 
 if TYPE_CHECKING:
     from augforest.data.domain import FitDomain
-    from augforest.plots.previews import Viewer
-    from augforest_vision.forest import ForestTransform
-    from augforest_vision.transform import TreeTransform
+    from augforest_vision.transforms.forest import ForestTransform
+    from augforest_vision.transforms.tree import TreeTransform
 
 
 def _five_up_to(largest: float) -> list[float]:
@@ -155,12 +154,12 @@ class Vision:
         return float((after - before).square().mean().sqrt() / before.std().clamp_min(1e-6))
 
     def transform(self, root: Node, **settings: Any) -> "TreeTransform":
-        from augforest_vision.transform import TreeTransform
+        from augforest_vision.transforms.tree import TreeTransform
 
         return TreeTransform(root, **{"white_level": self.white_level, **settings})
 
     def forest(self, *arguments: Any, **options: Any) -> "ForestTransform":
-        from augforest_vision.forest import ForestTransform
+        from augforest_vision.transforms.forest import ForestTransform
 
         return ForestTransform(*arguments, **options)
 

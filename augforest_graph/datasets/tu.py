@@ -75,7 +75,9 @@ def _read(files: TUFiles, all_features: bool) -> DatasetOnDisk:
     dropped = {"self-loops": loops.sum(), "repeated edges": (~loops).sum() - len(kept)}
     notes = "".join(f"; dropped {count:,} {what}" for what, count in dropped.items() if count)
     summary = summary_of(f"{len(graphs):,} graphs {task}, with a GIN{notes}", files.skipped)
-    return DatasetOnDisk(partial(GIN.for_dataset, graphs), graphs, None, summary, classes, files.skipped)
+    return DatasetOnDisk(
+        partial(GIN.for_dataset, graphs), graphs, None, summary, classes, files.skipped
+    )
 
 
 def _graphs_of_nodes(files: TUFiles) -> tuple[Ints, Ints, Ints]:

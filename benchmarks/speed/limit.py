@@ -7,8 +7,8 @@ from itertools import groupby, takewhile
 import cv2
 import numpy as np
 
-from augforest_vision import steps
-from augforest_vision.style import Targets
+from augforest_vision.backends.compiled import steps
+from augforest_vision.transforms.style import Targets
 
 TABLES = {steps.RESCALE, steps.CONTRAST, steps.STRETCH, steps.SOLARIZE, steps.POSTERIZE}
 
@@ -52,7 +52,7 @@ def contestant(policy, arrays, masks=None):
     side, runner = len(arrays[0]), policy.runner
     uniforms = runner.uniforms.many(len(arrays))
     targets = Targets.NONE if masks is None else Targets.LOCATIONS
-    programs = runner.draw(uniforms, side, side, targets=targets)[0]
+    programs = runner.draw(uniforms, side, side, targets=targets).programs
     jobs = []
     for number, program in enumerate(programs):
         path = list(takewhile(lambda step: step[steps.KIND] != steps.END, program))

@@ -8,7 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from augforest_vision.backends.compiled.painting import IMAGES, MASKS, NO_PARTNERS, paint
-from augforest_vision.steps import ARGUMENTS, BLUR, COLUMNS, END, KIND, PAIR, RESCALE, WARP
+from augforest_vision.backends.compiled.steps import (
+    ARGUMENTS,
+    BLUR,
+    COLUMNS,
+    END,
+    KIND,
+    PAIR,
+    RESCALE,
+    WARP,
+)
 
 # Around the sizes of the blocks that are reversed or transposed together.
 SIDES = st.sampled_from([1, 2, 15, 16, 17, 33, 63, 64, 65])

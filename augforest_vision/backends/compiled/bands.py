@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from augforest.jit.compiling import helper, inlined, loop, spliced
 from augforest.jit.pointers import CACHE_LINE, prefetch
-from augforest_vision.steps import GREY_FILL, RGB_FILL
+from augforest_vision.backends.compiled.steps import GREY_FILL, RGB_FILL
 
 f32 = np.float32
 # Numba tests a signed index for being negative, which can stop a loop from being vectorised.

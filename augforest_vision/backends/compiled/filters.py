@@ -9,7 +9,14 @@ from augforest.jit.compiling import helper, inlined, loop, spliced
 from augforest.jit.pointers import copy_range
 from augforest_vision.backends.compiled import bands
 from augforest_vision.backends.compiled.bands import Band, Bytes, Floats, Raster, Step, f32, uint
-from augforest_vision.steps import ARGUMENTS, BLUR, EDGES, KIND, SHARPEN, blur_radius
+from augforest_vision.backends.compiled.steps import (
+    ARGUMENTS,
+    BLUR,
+    EDGES,
+    KIND,
+    SHARPEN,
+    blur_radius,
+)
 
 # Rows are padded to a multiple of this, so that their loops need no scalar remainder.
 _VECTOR = 64

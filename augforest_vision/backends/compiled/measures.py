@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 
 from augforest.jit.compiling import inlined, loop, reduction, spliced
-from augforest_vision import steps
-from augforest_vision.backends.compiled import bands
+from augforest_vision.backends.compiled import bands, steps
 from augforest_vision.backends.compiled.bands import Band, Bytes, Floats, Raster, Step, f32, uint
 from augforest_vision.backends.compiled.pointwise import rescale
-from augforest_vision.steps import ARGUMENTS, CONTRAST, EQUALIZE, KIND, LUMA, STRETCH
+from augforest_vision.backends.compiled.steps import (
+    ARGUMENTS,
+    CONTRAST,
+    EQUALIZE,
+    KIND,
+    LUMA,
+    STRETCH,
+)
 
 LEVELS = 256
 _RED, _GREEN, _BLUE = LUMA

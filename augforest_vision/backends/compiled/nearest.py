@@ -8,7 +8,7 @@ from augforest_vision.backends.compiled import bands
 from augforest_vision.backends.compiled.bands import Bytes, Floats, Raster, Step, clamped, f32
 from augforest_vision.backends.compiled.moves import Patch, gather
 from augforest_vision.backends.compiled.positions import affine_of, locate
-from augforest_vision.steps import MIRRORED, TIE_BREAK
+from augforest_vision.backends.compiled.steps import MIRRORED, TIE_BREAK
 
 
 @loop

@@ -6,7 +6,6 @@ import numpy as np
 
 from augforest.jit.compiling import helper, inlined, kernel, loop, readable, spliced
 from augforest.jit.pointers import CACHE_LINE, allocate, copy_range, release
-from augforest_vision import steps
 from augforest_vision.backends.compiled import (
     bands,
     bilinear,
@@ -15,9 +14,17 @@ from augforest_vision.backends.compiled import (
     moves,
     nearest,
     pointwise,
+    steps,
 )
 from augforest_vision.backends.compiled.bands import Bytes, Floats, Raster, Step, f32, size_of
-from augforest_vision.steps import END, FIRST_POINTWISE, KIND, LAST_TO_READ_AROUND, WARP, Programs
+from augforest_vision.backends.compiled.steps import (
+    END,
+    FIRST_POINTWISE,
+    KIND,
+    LAST_TO_READ_AROUND,
+    WARP,
+    Programs,
+)
 
 # The jobs of `paint`. The first also checks that floats lie in [0, 1].
 CHECKED_IMAGES, IMAGES, MASKS = range(3)

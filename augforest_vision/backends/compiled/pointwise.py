@@ -4,10 +4,9 @@ import numpy as np
 
 from augforest.jit.compiling import inlined, loop, spliced
 from augforest.jit.draws import normal
-from augforest_vision import steps
-from augforest_vision.backends.compiled import bands
+from augforest_vision.backends.compiled import bands, steps
 from augforest_vision.backends.compiled.bands import Band, Floats, Step, f32, plane_of, quantized
-from augforest_vision.steps import ARGUMENTS, KIND, LUMA
+from augforest_vision.backends.compiled.steps import ARGUMENTS, KIND, LUMA
 
 _RED, _GREEN, _BLUE = map(f32, LUMA)
 

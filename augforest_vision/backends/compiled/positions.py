@@ -4,7 +4,7 @@ import numpy as np
 
 from augforest.jit.compiling import inlined, loop
 from augforest_vision.backends.compiled.bands import Floats, Raster, Step, clamped, f32
-from augforest_vision.steps import ARGUMENTS, MIRRORED, Affine, from_corner
+from augforest_vision.backends.compiled.steps import ARGUMENTS, MIRRORED, Affine, from_corner
 
 
 @inlined

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 def partners_in(trees: NDArray[np.int64], count: int) -> NDArray[np.intp]:
-    """For each image of a batch, the one before it among those of its tree, round in a circle."""
+    """For each image of a batch, the one before it among those of its tree, cyclically."""
     order = np.broadcast_to(trees, count).argsort(kind="stable")
     own = np.broadcast_to(trees, count)[order]
     first, stop = own.searchsorted(own), own.searchsorted(own, "right")
@@ -18,22 +18,24 @@ def partners_in(trees: NDArray[np.int64], count: int) -> NDArray[np.intp]:
 
 
 class PreviousImage:
-    """For images that arrive alone. A copy of the transform, or a new seed, starts with none."""
+    """The partner of an image that arrives alone. A copy, or a new seed, starts with none."""
 
     def __init__(self) -> None:
         self._image: Tensor | None = None
         self._seed: int | None = None
         self._first_draw = -1.0
-        self.draw = 0.0  # one of the uniforms of the image that comes next
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()
 
-    def swap(self, image: Tensor, wanted: bool) -> Tensor | None:
-        """Remember this (C, H, W) image. A partner has its size, type and layout."""
+    def swap(self, image: Tensor, draw: float, wanted: bool) -> Tensor | None:
+        """Remember this (C, H, W) image, and return a partner of its size and type.
+
+        `draw` is one of the uniforms that were drawn for it.
+        """
         # The first draw comes again if its seed is set again, and results must then repeat.
-        if torch.initial_seed() != self._seed or self.draw == self._first_draw:
-            self._image, self._seed, self._first_draw = None, torch.initial_seed(), self.draw
+        if torch.initial_seed() != self._seed or draw == self._first_draw:
+            self._image, self._seed, self._first_draw = None, torch.initial_seed(), draw
         previous, self._image = self._image, (own := image.detach().clone())
         if not wanted:
             return None
@@ -42,8 +44,7 @@ class PreviousImage:
         elif previous.shape != own.shape:
             resized = F.interpolate(previous[None].float(), own.shape[1:], mode="bilinear")[0]
             previous = resized if own.is_floating_point() else resized.round_().to(own.dtype)
-        same = previous.stride() == own.stride()
-        return previous if same else torch.empty_like(own).copy_(previous)
+        return previous
 
 
 def _kind(image: Tensor) -> tuple[object, ...]:

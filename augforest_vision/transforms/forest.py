@@ -1,22 +1,21 @@
 """A forest as a torchvision transform."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from PIL import Image
 from torch import Tensor
 from torchvision.transforms import v2
 
-from augforest.policy.groups import Group, Grouper
-from augforest.policy.node import Node
+from augforest.policy.groups import Group
 from augforest.policy.paths import FIRST_TREE
 from augforest.transforms import Forest
-from augforest_vision.following import augment, augment_parts
 from augforest_vision.ops import OPS
-from augforest_vision.runner import Runner
-from augforest_vision.samples import Parts
-from augforest_vision.transform import TreeTransform
+from augforest_vision.transforms.augment import augment, augment_parts
+from augforest_vision.transforms.runner import Runner
+from augforest_vision.transforms.samples import Parts
+from augforest_vision.transforms.tree import TreeTransform
 
 _NEVER_A_BATCH = (np.ndarray, Image.Image)
 
@@ -36,27 +35,14 @@ class ForestTransform(Forest[TreeTransform], v2.Transform):
 
     tree_type = TreeTransform
 
-    def __init__(
-        self,
-        trees: Mapping[Any, TreeTransform | Node],
-        weights: Mapping[Any, float] | None = None,
-        *,
-        shares: Mapping[Any, float] | None = None,
-        grouper: Grouper | None = None,
-        mixture: bool = False,
-    ) -> None:
-        v2.Transform.__init__(self)
-        Forest.__init__(self, trees, weights, shares=shares, grouper=grouper, mixture=mixture)
+    def _prepare(self) -> None:
         self._runners = [tree.runner for tree in self._tree_list]
-        # One walk serves a batch of any mix.
+        # For batches, whose images may each have another tree.
         styles = [runner.styles[0] for runner in self._runners]
-        self._joint_runner = Runner(*self._joint_walk(OPS), styles)
-
-    def with_settings(self, **settings: Any) -> Self:
-        """A copy of this forest whose trees have other keyword arguments."""
-        return self._with_trees({g: t.with_settings(**settings) for g, t in self._trees.items()})
+        self.runner = Runner(*self._joint_sampler(OPS), styles)
 
     to_albumentations = TreeTransform.to_albumentations
+    to_kornia = TreeTransform.to_kornia
 
     def forward(self, *inputs: Any, group: Any = None) -> Any:
         sample = inputs[0] if len(inputs) == 1 else inputs
@@ -66,12 +52,12 @@ class ForestTransform(Forest[TreeTransform], v2.Transform):
         if (count := parts.batch) is None or count == 1:
             runner = self._runners[self.route_one(parts.image, group)]
             return augment_parts(runner, parts, FIRST_TREE)
-        return augment_parts(self._joint_runner, parts, self.route(parts.image, group, count))
+        return augment_parts(self.runner, parts, self.route(parts.image, group, count))
 
     def augment_sample(
         self, sample: Any, group: Group, then: Callable[[Any], Any] | None = None
     ) -> Any:
         parts = Parts(sample)
-        if parts.targets:  # `then` may move them too.
+        if parts.targets:  # `then` gets them too, since it may move them.
             return super().augment_sample(sample, group, then)
         return parts.joined(super().augment_sample(parts.image, group, then))
