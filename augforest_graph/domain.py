@@ -2,30 +2,16 @@
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from augforest.data.domain import SearchHints
-from augforest.data.on_disk import DatasetOnDisk
-from augforest.policy.groups import Grouper
+from augforest.data.domain import FitDomain, SearchHints
+from augforest.lazy import imported
 from augforest.policy.node import Node
-from augforest.policy.ops import Op
+from augforest.transforms import Tree
 from augforest_graph.policies import SHIPPED
-
-if TYPE_CHECKING:
-<<<<<<< HEAD
-    from augforest.data.domain import FitDomain
-    from augforest.plots.previews import Viewer
-    from augforest_graph.forest import ForestTransform
-    from augforest_graph.transform import TreeTransform
-=======
-    from augforest.domains import Domain
-    from augforest_graph.transforms.forest import ForestTransform
-    from augforest_graph.transforms.tree import TreeTransform
->>>>>>> graphs14
 
 PAPER_OPS = ("drop_nodes", "permute_edges", "subgraph", "mask_nodes")
 
@@ -37,49 +23,23 @@ class Graphs:
     shipped = SHIPPED
     hints = SearchHints(family_sets=[{"nodes", "edges"}, {"masks", "noise"}])
 
+    ops = imported("augforest_graph.ops:OPS")
+    tree_type = imported("augforest_graph:TreeTransform")
+    forest = imported("augforest_graph:ForestTransform")
+    groupers = imported("augforest_graph.groupers:GROUPERS")
+    networks = imported("augforest_graph.gabo.transform:NETWORKS")
+    viewer = imported("augforest_graph.viewer")
+    read_folder = imported("augforest_graph.datasets.tu:read_folder")
+
     def __init__(self, roles: Mapping[str, str] | None = None) -> None:
         self._roles = dict(roles or {})
-
-    @property
-    def ops(self) -> Mapping[str, Op]:
-        from augforest_graph.ops import OPS
-
-        return OPS
-
-    @property
-    def groupers(self) -> dict[str, type[Grouper]]:
-        from augforest_graph.groupers import SizeAndDegree
-
-        return {SizeAndDegree.name: SizeAndDegree}
-
-    @property
-    def networks(self) -> dict[str, Callable[..., Any]]:
-        from augforest_graph.gabo.transform import KIND, restore
-
-        return {KIND: restore}
-
-    @property
-    def viewer(self) -> "Viewer":
-        from augforest_graph import viewer
-
-        return viewer
-
-<<<<<<< HEAD
-    def read_folder(self, path: Path) -> DatasetOnDisk | None:
-        from augforest_graph.folders import read_folder
-=======
-    def read_folder(self, path: Path) -> Problem | None:
-        from augforest_graph.datasets.tu import read_folder
->>>>>>> graphs14
-
-        return read_folder(path)
 
     def fitted(self, inputs: Iterable[Any]) -> "Graphs":
         from augforest_graph.transforms.roles.dataset import infer_roles
 
         return Graphs(infer_roles(inputs))
 
-    def fixed_policies(self, item: Any, objective: str) -> dict[str, "TreeTransform"]:
+    def fixed_policies(self, item: Any, objective: str) -> dict[str, Tree[Any]]:
         from augforest_graph import presets
 
         return {"GraphCL": self.transform(presets.graphcl().root)}
@@ -132,15 +92,8 @@ class Graphs:
         same = (old is new or torch.equal(old, new) for old, new in zip(olds, news, strict=True))
         return float(len(olds) != len(news) or not all(same))
 
-    def transform(self, root: Node, **settings: Any) -> "TreeTransform":
-        from augforest_graph.transforms.tree import TreeTransform
-
-        return TreeTransform(root, **{"roles": self._roles, **settings})
-
-    def forest(self, *arguments: Any, **options: Any) -> "ForestTransform":
-        from augforest_graph.transforms.forest import ForestTransform
-
-        return ForestTransform(*arguments, **options)
+    def transform(self, root: Node, **settings: Any) -> Tree[Any]:
+        return self.tree_type(root, **{"roles": self._roles, **settings})
 
 
-GRAPHS: "FitDomain" = Graphs()
+GRAPHS: FitDomain = Graphs()

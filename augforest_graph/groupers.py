@@ -105,3 +105,6 @@ def _size_and_degree(data: Any) -> tuple[Any, Any]:
     nodes = sum((own.counts() for own in structure.node_sets), none)
     edges = sum((np.diff(own.ptr) for own in structure.edge_sets), none)
     return nodes, edges / np.maximum(nodes, 1)
+
+
+GROUPERS = {SizeAndDegree.name: SizeAndDegree}

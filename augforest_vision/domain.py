@@ -1,29 +1,22 @@
 """Images, as the core sees them. Importing this module loads no image library but PIL."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from augforest.data.domain import SearchHints
-from augforest.data.on_disk import DatasetOnDisk
-from augforest.policy.groups import Grouper
+from augforest.data.domain import FitDomain, SearchHints
+from augforest.lazy import imported
 from augforest.policy.node import Node
-from augforest.policy.ops import Op
+from augforest.transforms import Tree
 from augforest_vision import checks
-from augforest_vision.ops import OPS
 from augforest_vision.policies import SHIPPED
-
-if TYPE_CHECKING:
-    from augforest.data.domain import FitDomain
-    from augforest_vision.transforms.forest import ForestTransform
-    from augforest_vision.transforms.tree import TreeTransform
 
 
 def _five_up_to(largest: float) -> list[float]:
@@ -61,38 +54,20 @@ class Vision:
         mixed_precision=True,
         value_range=(0, 1),
     )
-
-    @property
-    def ops(self) -> Mapping[str, Op]:
-        return OPS
-
-    @property
-    def groupers(self) -> dict[str, type[Grouper]]:
-        from augforest_vision.groupers import ColourOrGrey
-
-        return {ColourOrGrey.name: ColourOrGrey}
-
-    @property
-    def networks(self) -> dict[str, Callable[..., Any]]:
-        return {}
-
-    @property
-    def viewer(self) -> "Viewer":
-        from augforest_vision import viewer
-
-        return viewer
-
-    def read_folder(self, path: Path) -> DatasetOnDisk | None:
-        from augforest_vision.datasets.folders import read_folder
-
-        return read_folder(path)
+    networks = MappingProxyType[str, Any]({})
+    ops = imported("augforest_vision.ops:OPS")
+    tree_type = imported("augforest_vision:TreeTransform")
+    forest = imported("augforest_vision:ForestTransform")
+    groupers = imported("augforest_vision.groupers:GROUPERS")
+    viewer = imported("augforest_vision.viewer")
+    read_folder = imported("augforest_vision.datasets.folders:read_folder")
 
     def fitted(self, inputs: Iterable[Any]) -> "Vision":
         deep = takewhile(lambda image: image.dtype == torch.uint16, inputs)
         brightest = max((int(image.numpy().max()) for image in deep), default=checks.DEEP_WHITE)
         return Vision(checks.white_level_of(brightest))
 
-    def fixed_policies(self, item: Tensor, objective: str) -> dict[str, "TreeTransform"]:
+    def fixed_policies(self, item: Tensor, objective: str) -> dict[str, Tree[Any]]:
         from augforest_vision import presets
 
         if objective == "contrastive":
@@ -153,15 +128,8 @@ class Vision:
         before, after = unit_floats(before), unit_floats(after)
         return float((after - before).square().mean().sqrt() / before.std().clamp_min(1e-6))
 
-    def transform(self, root: Node, **settings: Any) -> "TreeTransform":
-        from augforest_vision.transforms.tree import TreeTransform
-
-        return TreeTransform(root, **{"white_level": self.white_level, **settings})
-
-    def forest(self, *arguments: Any, **options: Any) -> "ForestTransform":
-        from augforest_vision.transforms.forest import ForestTransform
-
-        return ForestTransform(*arguments, **options)
+    def transform(self, root: Node, **settings: Any) -> Tree[Any]:
+        return self.tree_type(root, **{"white_level": self.white_level, **settings})
 
 
 def _copy(image: Any) -> Any:
@@ -193,4 +161,4 @@ def as_planes(image: Any) -> Tensor:
     return planes
 
 
-VISION: "FitDomain" = Vision()
+VISION: FitDomain = Vision()

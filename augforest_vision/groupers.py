@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision import tv_tensors
 
-from augforest.jit.lazy import LazyModule
+from augforest.lazy import LazyModule
 from augforest.policy.groups import Group, Grouper
 from augforest_vision.backends.layouts import layout_of_array, layout_of_picture, layout_of_tensor
 from augforest_vision.checks import white_level_of
@@ -64,3 +64,6 @@ class ColourOrGrey(Grouper):
         spreads = (images.amax(-3) - images.amin(-3)).amax((-2, -1)).view(-1).tolist()
         pairs = zip(spreads, whites, strict=True)
         return [self.groups[spread * 255 / white < _GREY_SPREAD] for spread, white in pairs]
+
+
+GROUPERS = {ColourOrGrey.name: ColourOrGrey}

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from augforest.policy.domain import PolicyDomain
 from augforest.policy.node import Node
-from augforest.policy.ops import Op
 from augforest.transforms import Forest, Tree
 
 
@@ -39,10 +38,6 @@ class SearchHints:
 
 class FitDomain(PolicyDomain, Protocol):
     """A sample is an input and its target. Collated inputs have `.to(device)` and `.clone()`."""
-
-    @property
-    def ops(self) -> Mapping[str, Op]:
-        """Every op by name, those that users registered included."""
 
     @property
     def paper_space(self) -> Sequence[Node]:

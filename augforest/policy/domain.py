@@ -18,6 +18,7 @@ from torch import Tensor
 from augforest.policy.forest import ForestPolicy
 from augforest.policy.groups import Grouper
 from augforest.policy.node import Node
+from augforest.policy.ops import Op
 from augforest.policy.tree import TreePolicy
 
 
@@ -32,6 +33,10 @@ class Shipped:
 
 class PolicyDomain(Protocol):
     """What loading a policy needs."""
+
+    @property
+    def ops(self) -> Mapping[str, Op]:
+        """Every op by name, those that users registered included."""
 
     @property
     def groupers(self) -> Mapping[str, type[Grouper]]:

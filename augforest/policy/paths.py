@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from augforest.jit.lazy import LazyModule
+from augforest.lazy import LazyModule
 from augforest.policy.node import Node
 from augforest.policy.ops import Op
 

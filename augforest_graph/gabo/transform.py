@@ -164,3 +164,6 @@ def restore(settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> GaboT
     if not isinstance(name, str | None) or set(probe) not in (set(), {"input", "output"}):
         raise ValueError("the record of the encoder is damaged; restore the file")
     return GaboTransform(augmenter, None if name is None else SavedEncoder(name, encoder, probe))
+
+
+NETWORKS = {KIND: restore}

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from augforest.devices import to_device
-from augforest.jit.lazy import LazyModule
+from augforest.lazy import LazyModule
 from augforest.policy.node import Magnitude
 from augforest.policy.ops import Op, Scale
 from augforest.policy.paths import Floats

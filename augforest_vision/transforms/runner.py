@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from augforest.jit.lazy import LazyModule
+from augforest.lazy import LazyModule
 from augforest.policy.ops import Op, UnsuitableOpError
 from augforest.policy.paths import ARGUMENTS, CHOICE, FIRST_TREE, OP, Floats, PathSampler, walk
 from augforest.policy.uniforms import Uniforms

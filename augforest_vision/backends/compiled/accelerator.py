@@ -14,14 +14,14 @@ from augforest.policy.ops import Op
 from augforest.policy.paths import FIRST_TREE, NO_OP, OP, Floats, PathSampler
 from augforest_vision.backends import draws
 from augforest_vision.backends.compiled import targets
-from augforest_vision.backends.compiled.kernels import KERNELS, STEP_COUNTS
-from augforest_vision.backends.compiled.painting import (
+from augforest_vision.backends.compiled.execute import (
     CHECKED_IMAGES,
     IMAGES,
     MASKS,
     NO_PARTNERS,
-    paint,
+    execute,
 )
+from augforest_vision.backends.compiled.kernels import KERNELS, STEP_COUNTS
 from augforest_vision.backends.compiled.recording import NO_KERNEL, record
 from augforest_vision.backends.compiled.steps import CALL, COLUMNS, KIND, Programs
 from augforest_vision.backends.draws import Draw, Partners, Paths
@@ -33,7 +33,7 @@ from augforest_vision.ops.definition import GEOMETRIC, ImageOp, Kind
 
 # These skip Numba's check of the arguments' types, which takes a tenth of a 32 px image's time.
 # Each array that they get is given its type and made contiguous, here or in `Runner.draw`.
-_record, _paint = (k.get_overload(*k.signatures) for k in cast(Any, (record, paint)))
+_record, _execute = (k.get_overload(*k.signatures) for k in cast(Any, (record, execute)))
 # Less work than this is not worth starting a thread for.
 _BYTES_FOR_A_THREAD = 2**20
 
@@ -83,9 +83,11 @@ class Accelerator:
             images = partners.images if step == 1 else partners.images.movedim(1, 3)
             extra = images.numpy()[partners.rows].ravel().view(np.uint8)
         if len(programs) == 1:
-            good = _paint(programs, source, target, extra, job, channels, height, width, step, size)
+            good = _execute(
+                programs, source, target, extra, job, channels, height, width, step, size
+            )
         else:
-            good = _paint_in_threads(programs, (source, target, extra), job, layout)
+            good = _execute_in_threads(programs, (source, target, extra), job, layout)
         return result if good else None
 
     def run_with_kornia(
@@ -143,7 +145,7 @@ class Accelerator:
         result, (height, width) = np.empty(given.shape, given.dtype), given.shape[-2:]
         source, target, extra = (a.ravel().view(np.uint8) for a in (given, result, fills.numpy()))
         planes = given.size // (len(programs) * height * width)
-        _paint(programs, source, target, extra, MASKS, planes, height, width, 1, given.itemsize)
+        _execute(programs, source, target, extra, MASKS, planes, height, width, 1, given.itemsize)
         return torch.from_numpy(result)
 
 
@@ -160,19 +162,19 @@ def _tensor_on(pixels: NDArray[Any], layout: Layout) -> Tensor:
     return torch.from_numpy(layout.planes(pixels)[:, : layout.channels])
 
 
-def _paint_in_threads(
+def _execute_in_threads(
     programs: Programs, arrays: Sequence[NDArray[np.uint8]], job: int, layout: Layout
 ) -> bool:
-    """`paint` for a batch, with as many threads as torch may use."""
+    """`execute` for a batch, with as many threads as torch may use."""
     count, size = len(programs), len(arrays[0]) // len(programs)
     threads = min(count * size // _BYTES_FOR_A_THREAD, count, torch.get_num_threads())
 
-    def paint_part(rows: tuple[int, int]) -> bool:
+    def execute_part(rows: tuple[int, int]) -> bool:
         source, target, extra = (array[rows[0] * size : rows[1] * size] for array in arrays)
-        return paint(programs[slice(*rows)], source, target, extra, job, *layout)
+        return execute(programs[slice(*rows)], source, target, extra, job, *layout)
 
     if threads < 2:
-        return paint_part((0, count))
+        return execute_part((0, count))
     with ThreadPoolExecutor(threads) as pool:
         parts = pairwise(count * part // threads for part in range(threads + 1))
-        return all(list(pool.map(paint_part, parts)))
+        return all(list(pool.map(execute_part, parts)))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from augforest.jit.compiling import helper, inlined, loop, spliced
-from augforest.jit.pointers import CACHE_LINE, prefetch
+from augforest.jit.intrinsics import CACHE_LINE, prefetch
 from augforest_vision.backends.compiled.steps import GREY_FILL, RGB_FILL
 
 f32 = np.float32

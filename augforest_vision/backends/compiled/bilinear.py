@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from augforest.jit.compiling import helper, inlined, loop, spliced
 from augforest_vision.backends.compiled import bands
 from augforest_vision.backends.compiled.bands import Band, Bytes, Floats, Raster, Step, f32, uint
-from augforest_vision.backends.compiled.positions import affine_of, locate, reflected
-from augforest_vision.backends.compiled.steps import MIRRORED, from_corner
+from augforest_vision.backends.compiled.coordinates import locate, reflected
+from augforest_vision.backends.compiled.steps import MIRRORED, affine_of, from_corner
 
 _Two: TypeAlias = tuple[np.float32, np.float32]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from augforest.jit.compiling import helper, inlined, loop, spliced
-from augforest.jit.pointers import copy_range
+from augforest.jit.intrinsics import copy_range
 from augforest_vision.backends.compiled import bands
 from augforest_vision.backends.compiled.bands import Band, Bytes, Floats, Raster, Step, f32, uint
 from augforest_vision.backends.compiled.steps import (

@@ -3,12 +3,12 @@
 import numpy as np
 
 from augforest.jit.compiling import loop
-from augforest.jit.pointers import copy_range
+from augforest.jit.intrinsics import copy_range
 from augforest_vision.backends.compiled import bands
 from augforest_vision.backends.compiled.bands import Bytes, Floats, Raster, Step, clamped, f32
-from augforest_vision.backends.compiled.moves import Patch, gather
-from augforest_vision.backends.compiled.positions import affine_of, locate
-from augforest_vision.backends.compiled.steps import MIRRORED, TIE_BREAK
+from augforest_vision.backends.compiled.coordinates import locate
+from augforest_vision.backends.compiled.steps import MIRRORED, TIE_BREAK, affine_of
+from augforest_vision.backends.compiled.whole_pixels import Patch, gather
 
 
 @loop

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 
 from augforest.jit.compiling import instruction
-from augforest.jit.pointers import address_in
+from augforest.jit.intrinsics import address_in
 
 # The pixels along one side of a block.
 BLOCK, LONG_BLOCK = 16, 64

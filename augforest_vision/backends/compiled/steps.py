@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from augforest.jit.compiling import helper
+from augforest.jit.compiling import helper, inlined
 from augforest_vision.backends.draws import TIE_BREAK as TIE_BREAK
 from augforest_vision.checks import SLACK as SLACK
 from augforest_vision.ops import filters
@@ -32,7 +32,7 @@ CONTRAST = 5  # gain: multiply about the mean grey
 STRETCH = 6  # rescale each channel so that it spans black to white
 EQUALIZE = 7  # map each channel through the table that flattens its histogram
 # A step that is not compiled.
-CALL = 8  # `paint` stops here, for an op that has no kernel
+CALL = 8  # `execute` stops here, for an op that has no kernel
 # Steps that need only the pixel itself.
 RESCALE = 9  # gain, offset: multiply, then add `offset` times white
 SOLARIZE = 10  # threshold: invert the values from this share of white up
@@ -50,7 +50,7 @@ KIND, ARGUMENTS, NEAREST, MIRRORED, RGB_FILL, GREY_FILL, COLUMNS = 0, 1, 7, 8, 9
 blur_radius = helper(filters.blur_radius)
 
 
-@helper
+@inlined
 def affine_of(step: Any) -> Affine:
     at = ARGUMENTS
     return step[at], step[at + 1], step[at + 2], step[at + 3], step[at + 4], step[at + 5]

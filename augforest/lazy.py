@@ -1,9 +1,27 @@
-"""Modules that are slow to import, such as those with kernels, imported on first use."""
+"""Importing on first use. Kernels, PyG and kornia each take long, and few programs need all."""
 
 import mmap
 import os
+from collections.abc import Callable
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
+
+
+def lazy_exports(package: str, **homes: str) -> tuple[Callable[[str], Any], list[str]]:
+    """A package's `__getattr__` and `__all__`, given the module that defines each name."""
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(homes[name], package), name)
+
+    return find, sorted(homes)
+
+
+def imported(name: str) -> Any:
+    """A property whose value is the object that `"module:attribute"` names."""
+    return property(lambda _: resolve_name(name))
 
 
 class LazyModule:

@@ -4,13 +4,7 @@ import numpy as np
 
 from augforest.jit.compiling import inlined, loop
 from augforest_vision.backends.compiled.bands import Floats, Raster, Step, clamped, f32
-from augforest_vision.backends.compiled.steps import ARGUMENTS, MIRRORED, Affine, from_corner
-
-
-@inlined
-def affine_of(step: Step) -> Affine:
-    i = ARGUMENTS
-    return step[i], step[i + 1], step[i + 2], step[i + 3], step[i + 4], step[i + 5]
+from augforest_vision.backends.compiled.steps import MIRRORED, affine_of, from_corner
 
 
 @loop

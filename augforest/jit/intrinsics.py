@@ -1,10 +1,6 @@
-"""Memory access that Numba's arrays do not offer, or not quickly enough.
+"""What Numba's arrays cannot do, or not quickly enough. `docs/architecture.md` has the figures."""
 
-`pointer`, `after` and `copy_items` work on raw pointers. Nothing checks their bounds, and whoever
-owns the memory must keep it alive. The other functions work on flat arrays.
-"""
-
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -12,47 +8,7 @@ from numba.core import cgutils
 
 from augforest.jit.compiling import inlined, instruction
 
-Pointer: TypeAlias = Any
-
 CACHE_LINE = 64
-
-
-@instruction
-def pointer(typing: Any, place: Any, kind: Any) -> Any:
-    """`pointer(place, np.float32)`, for an array, another pointer or an address."""
-    result = types.CPointer(kind.instance_type)
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        start, wanted = values[0], context.get_value_type(result)
-        if isinstance(place, types.Integer):
-            return builder.inttoptr(start, wanted)
-        if isinstance(place, types.Array):
-            start = context.make_array(place)(context, builder, start).data
-        return builder.bitcast(start, wanted)
-
-    return result(place, kind), build
-
-
-@instruction
-def after(typing: Any, start: Any, count: Any) -> Any:
-    """The pointer to `start[count]`."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.gep(values[0], [values[1]])
-
-    return start(start, types.intp), build
-
-
-@instruction
-def copy_items(typing: Any, target: Any, source: Any, count: Any) -> Any:
-    """Copy `count` items to a place that they do not overlap."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        to, start, items = values
-        cgutils.raw_memcpy(builder, to, start, items, target.dtype.bitwidth // 8)
-        return context.get_dummy_value()
-
-    return types.none(target, target, types.intp), build
 
 
 def address_in(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: Any) -> Any:

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from augforest.jit.compiling import helper, inlined, loop, spliced
-from augforest.jit.pointers import copy_range, prefetch
+from augforest.jit.intrinsics import copy_range, prefetch
 from augforest_vision.backends.compiled import shuffles
 from augforest_vision.backends.compiled.bands import Bytes, Raster, Step, planes_in
-from augforest_vision.backends.compiled.positions import affine_of
 from augforest_vision.backends.compiled.shuffles import BLOCK, LONG_BLOCK
-from augforest_vision.backends.compiled.steps import MIRRORED, from_corner
+from augforest_vision.backends.compiled.steps import MIRRORED, affine_of, from_corner
 
 # A longer shift might not fit in an integer.
 _LONGEST_SHIFT = 2**31

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from augforest.jit.compiling import helper, inlined, kernel, loop, readable, spliced
-from augforest.jit.pointers import CACHE_LINE, allocate, copy_range, release
+from augforest.jit.intrinsics import CACHE_LINE, allocate, copy_range, release
 from augforest_vision.backends.compiled import (
     bands,
     bilinear,
     filters,
-    measures,
-    moves,
     nearest,
     pointwise,
+    statistics,
     steps,
+    whole_pixels,
 )
 from augforest_vision.backends.compiled.bands import Bytes, Floats, Raster, Step, f32, size_of
 from augforest_vision.backends.compiled.steps import (
@@ -26,7 +26,7 @@ from augforest_vision.backends.compiled.steps import (
     Programs,
 )
 
-# The jobs of `paint`. The first also checks that floats lie in [0, 1].
+# The jobs of `execute`. The first also checks that floats lie in [0, 1].
 CHECKED_IMAGES, IMAGES, MASKS = range(3)
 NO_PARTNERS = np.empty(0, np.uint8)
 
@@ -37,7 +37,7 @@ _BYTES = readable("u1", 1)
 class _Scratch(NamedTuple):
     band: Floats
     spare: Floats  # the partner's band, a row in the fill colour, or a band's 8-bit levels
-    maps: Floats  # for `measures`
+    maps: Floats  # for `statistics`
     warp: Floats
 
 
@@ -48,7 +48,7 @@ def _scratch_for(raster: Raster, mask: bool) -> tuple[Bytes, _Scratch]:
     band = 0 if mask else raster.channels * span
     row = (size_of(raster) // raster.height // CACHE_LINE + 1) * CACHE_LINE // 4
     maps = band + max(band, row)
-    warp = maps + raster.channels * measures.LEVELS
+    warp = maps + raster.channels * statistics.LEVELS
     memory, own = _aligned(4 * (warp + bilinear.SCRATCH_PLANES * span + 2 * band))
     floats = own.view(f32)
     return memory, _Scratch(floats[:band], floats[band:maps], floats[maps:warp], floats[warp:])
@@ -63,23 +63,23 @@ def _aligned(size: int) -> tuple[Bytes, Bytes]:
 
 
 @spliced
-def _paint_one(
+def _run_program(
     program: Programs, raster: Raster, arrays: tuple[Bytes, ...], scratch: _Scratch, mask: bool
 ) -> None:
     (source, target, extra), (values, spare, _, warp) = arrays, scratch
-    row, painted = 0, False
+    row, written = 0, False
     while program[row, KIND] != END and (mask or program[row, KIND] != steps.CALL):
         step = program[row]
         kind = step[KIND]
         if mask and kind != WARP:
             row += 1
             continue
-        image = target if painted else source
-        whole = kind == WARP and moves.moves_whole_pixels(step, raster)
+        image = target if written else source
+        whole = kind == WARP and whole_pixels.moves_whole_pixels(step, raster)
         copies = kind == WARP and (whole or mask or step[steps.NEAREST] != 0)
         layout = bilinear.as_words(raster) if kind == WARP and not copies else raster
         # A step that reads other pixels cannot work in place, and some warps want another layout.
-        in_place = painted and kind <= LAST_TO_READ_AROUND
+        in_place = written and kind <= LAST_TO_READ_AROUND
         needs_copy = in_place or layout != raster or raster.width == 1
         if needs_copy:
             # The extra bytes are the zeros that `bilinear.interpolate` needs.
@@ -94,7 +94,7 @@ def _paint_one(
             blank = spare.view(np.uint8)
             _fill_row(step, raster, blank, extra, mask)
             if whole:
-                moves.move(step, raster, image, target, blank)
+                whole_pixels.move(step, raster, image, target, blank)
             else:
                 nearest.pick_nearest(step, raster, image, target, blank, warp)
             row += 1
@@ -102,8 +102,8 @@ def _paint_one(
             row = _pass(program, row, raster, (image, target, extra), scratch)
         if needs_copy:
             release(memory)
-        painted = True
-    if not painted:
+        written = True
+    if not written:
         copy_range(target, 0, source, 0, len(source))
 
 
@@ -125,10 +125,10 @@ def _pass(
     if LAST_TO_READ_AROUND < kind < FIRST_POINTWISE:
         for first in range(0, pixels, count):
             band = bands.band_of(raster, first, min(count, pixels - first), values, span)
-            if measures.needs_floats(head, raster):
+            if statistics.needs_floats(head, raster):
                 bands.read(image, band)
-            measures.accumulate(head, image, band, maps, levels)
-        measures.make_maps(head, raster, maps)
+            statistics.accumulate(head, image, band, maps, levels)
+        statistics.make_maps(head, raster, maps)
     for first in range(0, pixels, count):
         band = bands.band_of(raster, first, min(count, pixels - first), values, span)
         beside = bands.band_of(raster, first, band.size, spare, span)
@@ -137,10 +137,10 @@ def _pass(
         elif filtered:
             filters.filter_rows(head, image, band, work)
         else:
-            if measures.needs_floats(head, raster):
+            if statistics.needs_floats(head, raster):
                 bands.read(image, band)
             if kind < FIRST_POINTWISE:
-                measures.remap(head, image, band, maps, levels)
+                statistics.remap(head, image, band, maps, levels)
         for later in range(start, stop):
             if program[later, KIND] == steps.PAIR:
                 bands.read(partner, beside)
@@ -219,7 +219,7 @@ def _check(programs: Programs, raster: Raster, sizes: tuple[int, int, int], mask
 # Counting references to slices makes every image slower, so `_nrt` turns that off, here and in all
 # that this calls. `np.empty` needs the counting, so scratch arrays come from `allocate`.
 @kernel(f"f8[:, :, ::1], {_BYTES}, u1[::1], {_BYTES}{', i8' * 6}", nogil=True, _nrt=False)
-def paint(
+def execute(
     programs: Programs,
     source: Bytes,
     target: Bytes,
@@ -248,6 +248,6 @@ def paint(
             good = False
             break
         own = extra[i * extra_size : (i + 1) * extra_size]
-        _paint_one(programs[i], raster, (image, result, own), scratch, mask)
+        _run_program(programs[i], raster, (image, result, own), scratch, mask)
     release(memory)
     return good
