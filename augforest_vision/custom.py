@@ -10,7 +10,7 @@ from torch import Tensor
 
 from augforest.policy.node import Magnitude
 from augforest.policy.ops import Op, UserFunction, add_user_op
-from augforest_vision.foreign import as_function
+from augforest_vision.interop.as_ops import as_function
 from augforest_vision.ops import OPS
 from augforest_vision.ops.definition import Batch, ImageOp, Value
 

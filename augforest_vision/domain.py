@@ -60,6 +60,7 @@ class Vision:
     forest = imported("augforest_vision:ForestTransform")
     groupers = imported("augforest_vision.groupers:GROUPERS")
     viewer = imported("augforest_vision.viewer")
+    _moving_targets = imported("augforest_vision.transforms.samples:TARGET_TYPES")
     read_folder = imported("augforest_vision.datasets.folders:read_folder")
 
     def fitted(self, inputs: Iterable[Any]) -> "Vision":
@@ -97,6 +98,8 @@ class Vision:
         if pre_transform is not None:
             # It may work in place, and the data set may hand out its own storage.
             image = pre_transform(image.clone() if isinstance(image, Tensor) else _copy(image))
+        if isinstance(label, Tensor) and not isinstance(label, self._moving_targets):
+            label = label.as_subclass(Tensor)  # Libraries such as MONAI have their own types.
         return as_planes(image), label
 
     def tensors(self, item: Tensor) -> list[Tensor]:

@@ -67,15 +67,10 @@ class Reweighting:
     ) -> None:
         self._trainer, self._forest, self._model = experiment.trainer, forest, model
         self._updates = updates
-        self._sets = (
-            experiment.trainer.objective.epoch_of(experiment.train_set),
-            experiment.held_out,
-        )
+        self._sets = self._trainer.objective.epoch_of(experiment.train_set), experiment.held_out
         self._numbers = [forest.numbers_of(samples.groups) for samples in self._sets]
-        groups, order = (
-            len(forest.trees),
-            torch.Generator().manual_seed(derive_seed(seed, "groups")),
-        )
+        groups = len(forest.trees)
+        order = torch.Generator().manual_seed(derive_seed(seed, "groups"))
         self._training = GroupQueues(self._numbers[0], groups, order)
         self._for_updates = [GroupQueues(numbers, groups, order) for numbers in self._numbers]
         self._head = head_parameters(experiment.trainer, model, self._sets[0], forest)

@@ -20,6 +20,9 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _HOLDS_COMPILED_CODE = re.compile(rb"augforest\.jit\.compiling|[Nn]umba")
 _CPU = zlib.crc32(get_host_cpu_name().encode())
 
+# For LLVM intrinsics, whose functions take a context and the argument types, and write the IR.
+instruction: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+
 
 def kernel(*argument_types: str, **options: Any) -> Callable[[_Function], _Function]:
     """A function that Python calls. Importing its module compiles it, or reads it from disk."""
@@ -107,11 +110,6 @@ def spliced(function: _Function) -> _Function:
 def reduction(function: _Function) -> _Function:
     """A loop over finite numbers that may take them in any order."""
     return register_jitable(fastmath=True, **_OPTIONS)(function)
-
-
-def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
-    """An LLVM intrinsic. `function` takes a context and the argument types, and writes the IR."""
-    return intrinsic(function)
 
 
 @cache

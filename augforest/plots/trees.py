@@ -122,9 +122,8 @@ def _boxes(node: Node, importances: Mapping[str, float], level: int) -> _Box:
         names = [choice.op for choice in node.choices]
         if len(names) <= 3:
             names = list(map(describe_op, node.choices))
-        names[_MOST_CHOICES:] = [f"{len(names) - _MOST_CHOICES} more"] * (
-            len(names) > _MOST_CHOICES
-        )
+        if len(names) > _MOST_CHOICES:
+            names[_MOST_CHOICES:] = [f"{len(names) - _MOST_CHOICES} more"]
         lines = ["any of", *textwrap.wrap(", ".join(names), _WRAP, break_on_hyphens=False)]
     else:
         size = describe_op(node).removeprefix(node.op).strip("()").replace("..", " to ")
@@ -170,10 +169,8 @@ def _draw(axes: Any, layout: _Layout, left: float, top: float, largest: float) -
         style = {"color": MUTED if idle else "black", "bbox": frame, "zorder": 3}
         axes.text(x, y + box.height / 2, box.text, ha="center", va="center", **style)
         for child in box.children:
-            start, end = (
-                (x, y + box.height + 0.02),
-                (left + child.x, top + layout.tops[child.level]),
-            )
+            start = x, y + box.height + 0.02
+            end = left + child.x, top + layout.tops[child.level]
             arrow = {"arrowstyle": "-|>", "color": "#444", "lw": 0.5 + 1.5 * child.node.p}
             axes.annotate("", end, start, arrowprops=arrow)
             middle = (start[0] + end[0]) / 2, (start[1] + end[1]) / 2 - 0.04

@@ -105,10 +105,8 @@ def read(path: str | os.PathLike[str]) -> Document | ForestDocument:
 
 def document_in(content: bytes) -> Document | ForestDocument:
     fields = parse(content)
-    if (kind := fields.get("kind", "forest" if "trees" in fields else "tree")) not in (
-        "tree",
-        "forest",
-    ):
+    kind = fields.get("kind", "forest" if "trees" in fields else "tree")
+    if kind not in ("tree", "forest"):
         raise ValueError(f'"kind" must be "tree" or "forest", not {kind!r}')
     _check_tree_limits(fields.get("tree"), "tree")
     _check_forest_limits(fields.get("trees"))

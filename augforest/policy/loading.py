@@ -32,11 +32,9 @@ def load(path_or_name: str | os.PathLike[str]) -> Any:
             return policy
         path = entry.source
     try:
-        return (
-            _network(*network_file.read(path))
-            if network_file.is_one(path)
-            else build(file.read(path))
-        )
+        if network_file.is_one(path):
+            return _network(*network_file.read(path))
+        return build(file.read(path))
     except ValueError as error:
         raise ValueError(f"{os.fspath(path_or_name)}: {error}") from None
 

@@ -53,7 +53,7 @@ _FIRST_ACTION, _ACTION_COUNT, _LEFT, _, _, _LEFT_BELOW, _RIGHT_BELOW = range(len
 _OP, _MAGNITUDES, _LOW, _SPAN, _JUMP = range(len(_Action._fields))
 
 
-class Group(NamedTuple, Generic[OpT]):
+class OpRows(NamedTuple, Generic[OpT]):
     """The samples that get one op at one level, and an array for each of the op's arguments."""
 
     op: OpT
@@ -110,7 +110,7 @@ class PathSampler(Generic[OpT]):
             if (number := int(row[at])) != NO_OP
         ]
 
-    def many(self, uniforms: Floats, trees: Any = None) -> list[list[Group[OpT]]]:
+    def many(self, uniforms: Floats, trees: Any = None) -> list[list[OpRows[OpT]]]:
         """For each level of the tree, the rows of `uniforms` grouped by the op that they get.
 
         `trees` has the number of each row's root.
@@ -123,7 +123,7 @@ class PathSampler(Generic[OpT]):
             for number, op in enumerate(self.ops):
                 if number in present:
                     (rows,) = (level[OP] == number).nonzero()
-                    groups.append(Group(op, rows, level[ARGUMENTS : ARGUMENTS + op.arity, rows]))
+                    groups.append(OpRows(op, rows, level[ARGUMENTS : ARGUMENTS + op.arity, rows]))
             levels.append(groups)
         return levels
 

@@ -109,10 +109,8 @@ def prepare_experiment(
     """Read the data, up to a limit for each set. Raises `OutOfTime` if the deadline passes."""
     _check_arguments(make_model, config.objective, UNLABELED in datasets.by_name)
     generator = torch.Generator().manual_seed(derive_seed(config.seed, "split"))
-    rows, check_time = (
-        datasets.choose_rows(limits or {}, generator),
-        partial(check_deadline, deadline),
-    )
+    rows = datasets.choose_rows(limits or {}, generator)
+    check_time = partial(check_deadline, deadline)
 
     def inputs() -> Iterator[Any]:
         for store in stores.values():
@@ -137,10 +135,8 @@ def prepare_experiment(
 
     loader = BatchLoader(domain, task, config.device, config.batch_size, config.post_transform)
     _check_is_deterministic(loader, train)
-    mixed = config.mixed_precision
-    mixed = (
-        config.device.type == "cuda" and domain.hints.mixed_precision if mixed is None else mixed
-    )
+    if (mixed := config.mixed_precision) is None:
+        mixed = config.device.type == "cuda" and domain.hints.mixed_precision
     # Workers get the trainer, and have no use for `pre_transform`, which may be hard to send.
     config = replace(config, pre_transform=None)
     trainer = Trainer(config, replace(task, own_loss=config.loss), objective, loader, mixed)

@@ -40,11 +40,8 @@ def without_normalisation(experiment: Experiment, augment: Augment) -> tuple[Aug
         for step in _all_steps(augment):
             name = type(step).__name__
             # A graph's features may be normalised again after an op. That leaves clean ones alone.
-            for_graphs = name.startswith("Normalize") and name != "Normalize"
-            if (
-                differ(plain.load(few), plain.load(few, step))
-                if for_graphs
-                else name == "Normalize"
+            if name == "Normalize" or (
+                name.startswith("Normalize") and differ(plain.load(few), plain.load(few, step))
             ):
                 raise ValueError(f"only training data would get the pipeline's {name}; {_CURE}")
         if limits := loader.domain.hints.value_range:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from torch import Tensor
 
 from augforest.data.batches import Augment
+from augforest.devices import to_device
 from augforest.policy.decisions import Decision, Standing
 from augforest.policy.node import IDENTITY, Node, sequence
 from augforest.runtime.failures import attempt
@@ -193,8 +194,7 @@ class Evaluator:
     @cached_property
     def _batch(self) -> Any:
         samples = self.experiment.held_out
-        size = sum(
-            tensor.numel() for tensor in self.domain.tensors(samples.first(1).collated_inputs())
-        )
+        size = sum(map(Tensor.numel, self.domain.tensors(samples.first(1).collated_inputs())))
         count = max(_VALUES_TO_COMPARE // max(size, 1), 4)
-        return samples.first(min(count, self.experiment.config.batch_size)).collated_inputs()
+        batch = samples.first(min(count, self.experiment.config.batch_size)).collated_inputs()
+        return to_device(batch, self.experiment.device)

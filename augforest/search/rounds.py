@@ -59,10 +59,9 @@ class Race:
         self._rivals = [_Competitor(policy, model, name) for name, policy in rivals.items()]
         self._dropped: list[_Competitor] = []
         self._evaluator = evaluator
-        self._may_win = {
-            *may_win,
-            *[NO_AUGMENTATION] * (not evaluator.objective.needs_augmentation),
-        }
+        self._may_win = set(may_win)
+        if not evaluator.objective.needs_augmentation:
+            self._may_win.add(NO_AUGMENTATION)
 
     def run_round(self, proposals: Sequence[Proposal]) -> Decision | None:
         """Grow the tree by one of the proposals, or by none. `None` means that time ran out."""

@@ -82,15 +82,9 @@ class EarlyStopping:
             train(epochs=config.epochs, hook=method, segments=epochs, rate_drops=drops)
             scores, norms, times = zip(*history, strict=True)
             movement = weight_movement(experiment.fresh_model(config.seed), model)
+            best, diverged = _best(history), scores[-1] == -math.inf
             return GaboReport(
-                *(
-                    scorer.metric_name,
-                    scores,
-                    norms,
-                    times,
-                    _best(history),
-                    scores[-1] == -math.inf,
-                ),
+                *(scorer.metric_name, scores, norms, times, best, diverged),
                 duplicates=experiment.duplicates,
                 not_learned=why_not_learned(scorer, [predict(seed=config.seed)], movement),
             )

@@ -98,10 +98,9 @@ def fit_gabo(
             "raise epochs, or lower batch_size or update_interval"
         )
     embeddings = sample_embeddings(experiment, model, encoder)
-    _saved_encoder(
-        experiment, model, encoder
-    )  # so that an encoder that cannot be saved is known now
-    if generator == "classic":  # and so is a graph past the limit
+    # An encoder that cannot be saved, or a graph past the limit, must fail before the training.
+    _saved_encoder(experiment, model, encoder)
+    if generator == "classic":
         for part in loader.in_order(experiment.train_set):
             centralities(part.collated_inputs())
     with seeded(derive_seed(config.seed, "augmenter"), loader.device):

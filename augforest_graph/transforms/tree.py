@@ -8,7 +8,7 @@ from torch_geometric.transforms import BaseTransform
 
 from augforest.policy.node import Node
 from augforest.policy.ops import Op, UserFunction
-from augforest.policy.paths import Group
+from augforest.policy.paths import OpRows
 from augforest.transforms import Tree
 from augforest_graph.ops import OPS
 from augforest_graph.transforms.editor import GraphEditor
@@ -73,7 +73,7 @@ class TreeTransform(Tree[Op], BaseTransform):
         return editor.write()
 
 
-def apply_levels(editor: GraphEditor, levels: list[list[Group[Op]]]) -> Any:
+def apply_levels(editor: GraphEditor, levels: list[list[OpRows[Op]]]) -> Any:
     """At each level of the tree, run each op once, on all the graphs that drew it."""
     for groups in levels:
         for op, rows, columns in groups:

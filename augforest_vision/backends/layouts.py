@@ -15,24 +15,26 @@ from augforest_vision import checks
 
 
 class Layout(NamedTuple):
+    """An image's rows have no gaps between them. Numba reads this too."""
+
     channels: int
     height: int
     width: int
-    step: int  # values from a pixel to the next: 1 for planes, and 4 for PIL's RGB
-    depth: int  # bytes in a value: 1 for uint8, and 4 for float32
+    stride: int  # values from a pixel to the next: 1 for planes, and 4 for PIL's RGB
+    itemsize: int  # bytes in a value: 1 for uint8, and 4 for float32
 
     def planes(self, pixels: NDArray[Any]) -> NDArray[Any]:
         """An (N, C, H, W) view of contiguous pixels. PIL's RGB has a fourth, unused channel."""
-        if self.step == 1:
+        if self.stride == 1:
             return pixels.reshape(-1, self.channels, self.height, self.width)
-        return pixels.reshape(-1, self.height, self.width, self.step).transpose(0, 3, 1, 2)
+        return pixels.reshape(-1, self.height, self.width, self.stride).transpose(0, 3, 1, 2)
 
 
 @lru_cache(256)
 def layout_of_picture(mode: str, size: tuple[int, int]) -> Layout | None:
     checks.check_picture(mode, size)
-    channels, step = (3, 4) if mode == "RGB" else (1, 1)
-    return Layout(channels, size[1], size[0], step, 1) if mode in ("RGB", "L") else None
+    channels, stride = (3, 4) if mode == "RGB" else (1, 1)
+    return Layout(channels, size[1], size[0], stride, 1) if mode in ("RGB", "L") else None
 
 
 @lru_cache(256)

@@ -160,7 +160,7 @@ class Runner:
             return tensor
         if tensor.is_contiguous() or tensor.stride(-3) != 1:
             return torch.from_numpy(self._on_host(draw, pixels, layout))
-        pixels, layout = np.moveaxis(pixels, -3, -1), layout._replace(step=layout.channels)
+        pixels, layout = np.moveaxis(pixels, -3, -1), layout._replace(stride=layout.channels)
         return torch.from_numpy(self._on_host(draw, pixels, layout)).movedim(-1, -3)
 
     def on_kornia(self, images: Tensor, draw: Draw | None = None) -> Tensor:
@@ -200,7 +200,7 @@ class Runner:
 
     def _may_skip(self, layout: Layout) -> bool:
         """Whether an image that drew no op has nothing to be checked or remembered."""
-        return layout.depth == 1 and layout.channels in (1, 3) and not self._previous
+        return layout.itemsize == 1 and layout.channels in (1, 3) and not self._previous
 
     def _on_host(self, draw: Draw, pixels: NDArray[Any], layout: Layout) -> NDArray[Any]:
         if layout.channels != 3:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_is_leaf, tree_leaves, tree_map
 from torchvision import tv_tensors
 
+TARGET_TYPES = tv_tensors.BoundingBoxes | tv_tensors.KeyPoints | tv_tensors.Mask
 _LABELS = frozenset({int, float, str, type(None)})
 
 
@@ -85,7 +86,7 @@ class Parts:
 
 @lru_cache(256)
 def _role_of(kind: Any) -> _Role:
-    if issubclass(kind, tv_tensors.BoundingBoxes | tv_tensors.KeyPoints | tv_tensors.Mask):
+    if issubclass(kind, TARGET_TYPES):
         return _TARGET
     if issubclass(kind, Image.Image | tv_tensors.Image | tv_tensors.Video):
         return _IMAGE

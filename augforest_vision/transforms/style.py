@@ -1,4 +1,4 @@
-"""An image transform's settings: how it resamples, and what it paints where there is no image."""
+"""An image transform's settings: how it resamples, and what it fills uncovered pixels with."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from enum import Enum, IntEnum
 from numbers import Integral, Real
 from typing import Any
 
+from augforest.arguments import check_choice
 from augforest_vision.backends.draws import Settings
 from augforest_vision.checks import DEEP_WHITE
 from augforest_vision.ops.color import LUMA
@@ -36,19 +37,9 @@ class Style:
     def __post_init__(self) -> None:
         if isinstance(self.interpolation, Enum):
             self.interpolation = self.interpolation.value
-        if self.interpolation not in ("bilinear", "nearest"):
-            raise ValueError(
-                f"interpolation must be 'bilinear' or 'nearest', not {self.interpolation!r}"
-            )
-        if self.padding_mode not in ("constant", "symmetric"):
-            raise ValueError(
-                f"padding_mode must be 'constant', for the fill colour, or 'symmetric', for a "
-                f"mirror image, not {self.padding_mode!r}"
-            )
-        if self.shift_rounding not in ("nearest", "truncate"):
-            raise ValueError(
-                f"shift_rounding must be 'nearest' or 'truncate', not {self.shift_rounding!r}"
-            )
+        check_choice("interpolation", self.interpolation, ["bilinear", "nearest"])
+        check_choice("padding_mode", self.padding_mode, ["constant", "symmetric"])
+        check_choice("shift_rounding", self.shift_rounding, ["nearest", "truncate"])
         if not (isinstance(self.white_level, Integral) and 0 < self.white_level <= DEEP_WHITE):
             raise ValueError(
                 f"white_level must be a whole number from 1 to {DEEP_WHITE}, such as 4095 for "

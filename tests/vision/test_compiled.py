@@ -13,7 +13,7 @@ from torchvision.tv_tensors import Mask
 
 from augforest import Node, sequence
 from augforest_vision import ColourOrGrey, TreeTransform, register_op
-from augforest_vision.backends.compiled.execute import CHECKED_IMAGES, execute
+from augforest_vision.backends.compiled import execute
 from augforest_vision.backends.compiled.steps import END, KIND
 from tests.helpers import BUILT_IN, exactly, levels_apart, photo, run, trees
 from tests.vision.test_transform import seeded
@@ -48,7 +48,8 @@ def test_every_layout_gives_one_result_and_stays_in_its_memory(root, size, style
         memory[0, 1000:-1000], memory[2, 1000:-1000] = image.ravel(), image[::-1].ravel()
         before = memory.copy()
         arrays = (row[1000:-1000].view(np.uint8) for row in memory)
-        assert execute(programs, *arrays, CHECKED_IMAGES, channels, *size, step, image.itemsize)
+        layout = channels, *size, step, image.itemsize
+        assert execute.run(programs, *arrays, execute.CHECKED_IMAGES, *layout)
         result = memory[1, 1000:-1000].reshape(image.shape).copy()
         results.append(result if step == 1 else result.transpose(0, 3, 1, 2)[:, :channels])
         memory[1, 1000:-1000] = margin

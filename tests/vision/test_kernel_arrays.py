@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from augforest_vision.backends.compiled.execute import IMAGES, MASKS, NO_PARTNERS, execute
+from augforest_vision.backends.compiled.execute import IMAGES, MASKS, NO_PARTNERS, run
 from augforest_vision.backends.compiled.steps import (
     ARGUMENTS,
     BLUR,
@@ -53,7 +53,7 @@ def call(**changes):
         "step": 1,
         "depth": 1,
     }
-    return execute(*(arguments | changes).values())
+    return run(*(arguments | changes).values())
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_flips_and_turns_of_pixels_of_any_size_agree_with_numpy(side, depth, sym
     source = np.random.default_rng(0).integers(0, 256, (side, side, depth), np.uint8)
     target, fill = np.zeros_like(source), np.zeros(depth, np.uint8)
     program = program_of([WARP, a, b, 0, c, d, 0])
-    execute(program, source.ravel(), target.ravel(), fill, MASKS, 1, side, side, 1, depth)
+    run(program, source.ravel(), target.ravel(), fill, MASKS, 1, side, side, 1, depth)
     assert np.array_equal(target, expected(source))
 
 

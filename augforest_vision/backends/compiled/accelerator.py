@@ -13,14 +13,7 @@ from torch import Tensor
 from augforest.policy.ops import Op
 from augforest.policy.paths import FIRST_TREE, NO_OP, OP, Floats, PathSampler
 from augforest_vision.backends import draws
-from augforest_vision.backends.compiled import targets
-from augforest_vision.backends.compiled.execute import (
-    CHECKED_IMAGES,
-    IMAGES,
-    MASKS,
-    NO_PARTNERS,
-    execute,
-)
+from augforest_vision.backends.compiled import execute, targets
 from augforest_vision.backends.compiled.kernels import KERNELS, STEP_COUNTS
 from augforest_vision.backends.compiled.recording import NO_KERNEL, record
 from augforest_vision.backends.compiled.steps import CALL, COLUMNS, KIND, Programs
@@ -33,7 +26,7 @@ from augforest_vision.ops.definition import GEOMETRIC, ImageOp, Kind
 
 # These skip Numba's check of the arguments' types, which takes a tenth of a 32 px image's time.
 # Each array that they get is given its type and made contiguous, here or in `Runner.draw`.
-_record, _execute = (k.get_overload(*k.signatures) for k in cast(Any, (record, execute)))
+_record, _execute = (k.get_overload(*k.signatures) for k in cast(Any, (record, execute.run)))
 # Less work than this is not worth starting a thread for.
 _BYTES_FOR_A_THREAD = 2**20
 
@@ -70,22 +63,19 @@ class Accelerator:
         pixels: NDArray[Any],
         layout: Layout,
         partners: Partners | None,
-        job: int = CHECKED_IMAGES,
+        job: int = execute.CHECKED_IMAGES,
     ) -> NDArray[Any] | None:
         """New pixels of the same shape, or `None` if a float lies outside [0, 1]."""
         result = np.empty(pixels.shape, pixels.dtype)
         source, target = pixels.ravel(), result.ravel()
-        channels, height, width, step, size = layout
-        if size != 1:
+        if layout.itemsize != 1:
             source, target = source.view(np.uint8), target.view(np.uint8)
-        extra = NO_PARTNERS
+        extra = execute.NO_PARTNERS
         if partners is not None:
-            images = partners.images if step == 1 else partners.images.movedim(1, 3)
+            images = partners.images if layout.stride == 1 else partners.images.movedim(1, 3)
             extra = images.numpy()[partners.rows].ravel().view(np.uint8)
         if len(programs) == 1:
-            good = _execute(
-                programs, source, target, extra, job, channels, height, width, step, size
-            )
+            good = _execute(programs, source, target, extra, job, *layout)
         else:
             good = _execute_in_threads(programs, (source, target, extra), job, layout)
         return result if good else None
@@ -99,23 +89,20 @@ class Accelerator:
         partners: Partners | None,
     ) -> NDArray[Any] | None:
         """As `run`, for paths on which some ops have no kernel. The two back ends take turns."""
-        pending, job = paths.numbers != NO_OP, CHECKED_IMAGES
+        pending, job = paths.numbers != NO_OP, execute.CHECKED_IMAGES
         lacking = pending & (self._ops[paths.numbers, 0] == NO_KERNEL)
         mixed_in = partners and Partners(partners.images[:, : layout.channels], partners.rows)
         if len(pending) == 1 and not draw.flags & draws.UNCOMPILED_WARP:
             # Sorting paths into groups would take several times as long as one small image.
             result = self.run(draw.programs, pixels, layout, partners)
-            (levels,), (stops,) = (
-                lacking[0].nonzero(),
-                (draw.programs[0, :, KIND] == CALL).nonzero(),
-            )
-            for level, stop in zip(levels, stops, strict=False):
+            (stops,) = (draw.programs[0, :, KIND] == CALL).nonzero()
+            for level, stop in zip(lacking[0].nonzero()[0], stops, strict=False):
                 if result is not None:
                     images, op = _tensor_on(result, layout), paths.ops[paths.numbers[0, level]]
                     own = apply_op(images, op, paths.arguments[:, level], paths.settings, mixed_in)
                     images.copy_(own.detach())
                     result = self.run(
-                        draw.programs[:, stop + 1 :], result, layout, partners, IMAGES
+                        draw.programs[:, stop + 1 :], result, layout, partners, execute.IMAGES
                     )
             return result
         # A resampling is not split: if one of its warps has no kernel, all of them go to kornia.
@@ -123,14 +110,12 @@ class Accelerator:
         rows = draw.rows.copy()
         while pending.any():
             now = pending & ~np.logical_or.accumulate(pending & lacking, 1)
-            rows[:, OP :: self._stride], pending = (
-                np.where(now, paths.numbers, NO_OP),
-                pending & ~now,
-            )
+            rows[:, OP :: self._stride] = np.where(now, paths.numbers, NO_OP)
+            pending = pending & ~now
             part = self.draw(rows, draw.height, draw.width, draw.settings, draw.trees, walked=True)
             if (result := self.run(part.programs, pixels, layout, partners, job)) is None:
                 return None
-            pixels, job = result, IMAGES
+            pixels, job = result, execute.IMAGES
             now = pending & ~np.logical_or.accumulate(pending & ~lacking, 1)
             with torch.no_grad():
                 run_on_kornia(_tensor_on(pixels, layout), paths.only(now), mixed_in, in_place=True)
@@ -144,8 +129,8 @@ class Accelerator:
         given = masks.numpy()
         result, (height, width) = np.empty(given.shape, given.dtype), given.shape[-2:]
         source, target, extra = (a.ravel().view(np.uint8) for a in (given, result, fills.numpy()))
-        planes = given.size // (len(programs) * height * width)
-        _execute(programs, source, target, extra, MASKS, planes, height, width, 1, given.itemsize)
+        layout = given.size // (len(programs) * height * width), height, width, 1, given.itemsize
+        _execute(programs, source, target, extra, execute.MASKS, *layout)
         return torch.from_numpy(result)
 
 
@@ -165,13 +150,13 @@ def _tensor_on(pixels: NDArray[Any], layout: Layout) -> Tensor:
 def _execute_in_threads(
     programs: Programs, arrays: Sequence[NDArray[np.uint8]], job: int, layout: Layout
 ) -> bool:
-    """`execute` for a batch, with as many threads as torch may use."""
+    """`execute.run` for a batch, with as many threads as torch may use."""
     count, size = len(programs), len(arrays[0]) // len(programs)
     threads = min(count * size // _BYTES_FOR_A_THREAD, count, torch.get_num_threads())
 
     def execute_part(rows: tuple[int, int]) -> bool:
         source, target, extra = (array[rows[0] * size : rows[1] * size] for array in arrays)
-        return execute(programs[slice(*rows)], source, target, extra, job, *layout)
+        return execute.run(programs[slice(*rows)], source, target, extra, job, *layout)
 
     if threads < 2:
         return execute_part((0, count))

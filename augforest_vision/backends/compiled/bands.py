@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from augforest.jit.compiling import helper, inlined, loop, spliced
 from augforest.jit.intrinsics import CACHE_LINE, prefetch
 from augforest_vision.backends.compiled.steps import GREY_FILL, RGB_FILL
+from augforest_vision.backends.layouts import Layout
 
 f32 = np.float32
 # Numba tests a signed index for being negative, which can stop a loop from being vectorised.
@@ -25,20 +26,10 @@ _ZERO = f32(0)
 _BAND_PIXELS = 1024
 
 
-class Raster(NamedTuple):
-    """An image's size and memory layout. Its rows have no gaps between them."""
-
-    channels: int
-    height: int
-    width: int
-    step: int  # values from one pixel to the next: 1 for planes, and 4 for RGB with a padding byte
-    depth: int  # bytes in a value: 1 for uint8, and 4 for float32
-
-
 class Band(NamedTuple):
     """`size` pixels of an image, from number `first` on. Its channels start `span` values apart."""
 
-    raster: Raster
+    layout: Layout
     first: int
     size: int
     values: Floats
@@ -48,31 +39,31 @@ class Band(NamedTuple):
 
 
 @helper
-def size_of(raster: Raster) -> int:
+def size_of(layout: Layout) -> int:
     """In bytes."""
-    return max(raster.channels, raster.step) * raster.height * raster.width * raster.depth
+    return max(layout.channels, layout.stride) * layout.height * layout.width * layout.itemsize
 
 
 @helper
-def planes_in(raster: Raster) -> int:
-    return raster.channels if raster.step == 1 else 1
+def planes_in(layout: Layout) -> int:
+    return layout.channels if layout.stride == 1 else 1
 
 
 @helper
-def pixels_in_a_band(raster: Raster) -> int:
-    return max(min(_BAND_PIXELS // raster.width, raster.height), 1) * raster.width
+def pixels_in_a_band(layout: Layout) -> int:
+    return max(min(_BAND_PIXELS // layout.width, layout.height), 1) * layout.width
 
 
 @helper
-def span_of(raster: Raster) -> int:
+def span_of(layout: Layout) -> int:
     """The floats from one plane of a band to the next: whole cache lines, and one to spare."""
-    return (4 * pixels_in_a_band(raster) // CACHE_LINE + 2) * CACHE_LINE // 4
+    return (4 * pixels_in_a_band(layout) // CACHE_LINE + 2) * CACHE_LINE // 4
 
 
 @inlined
-def band_of(raster: Raster, first: int, size: int, values: Floats, span: int) -> Band:
-    white, rounder = (f32(255), _NO_FRACTION_BITS) if raster.depth == 1 else (f32(1), _ZERO)
-    return Band(raster, first, size, values, span, white, rounder)
+def band_of(layout: Layout, first: int, size: int, values: Floats, span: int) -> Band:
+    white, rounder = (f32(255), _NO_FRACTION_BITS) if layout.itemsize == 1 else (f32(1), _ZERO)
+    return Band(layout, first, size, values, span, white, rounder)
 
 
 @spliced
@@ -94,9 +85,9 @@ def quantized(value: np.float32, band: Band) -> np.float32:
 
 
 @inlined
-def fill_of(step: Step, channel: int, raster: Raster) -> np.float32:
-    share = step[RGB_FILL + channel if raster.channels == 3 else GREY_FILL]
-    return f32(np.rint(255 * share) if raster.depth == 1 else share)
+def fill_of(step: Step, channel: int, layout: Layout) -> np.float32:
+    share = step[RGB_FILL + channel if layout.channels == 3 else GREY_FILL]
+    return f32(np.rint(255 * share) if layout.itemsize == 1 else share)
 
 
 @inlined
@@ -106,27 +97,27 @@ def byte(word: np.uint32, number: int) -> np.float32:
 
 @inlined
 def prefetch_next_band(image: Bytes, band: Band) -> None:
-    raster, stop = band.raster, band.first + band.size
-    unit, pixels = raster.step * raster.depth, raster.height * raster.width
-    for plane in range(planes_in(raster)):
+    layout, stop = band.layout, band.first + band.size
+    unit, pixels = layout.stride * layout.itemsize, layout.height * layout.width
+    for plane in range(planes_in(layout)):
         prefetch(image, (plane * pixels + stop) * unit, min(band.size, pixels - stop) * unit)
 
 
 @inlined
-def channel_stride(raster: Raster) -> int:
+def channel_stride(layout: Layout) -> int:
     """The values from one channel of a pixel to the next."""
-    return raster.height * raster.width if raster.step == 1 else 1
+    return layout.height * layout.width if layout.stride == 1 else 1
 
 
 @loop
 def read(image: Bytes, band: Band) -> None:
     prefetch_next_band(image, band)
-    if band.raster.channels == 3 and band.raster.step == 4:
+    if band.layout.channels == 3 and band.layout.stride == 4:
         words = image.view(np.uint32)[band.first :]
         red, green, blue = plane_of(band, 0), plane_of(band, 1), plane_of(band, 2)
         for i in range(band.size):
             red[i], green[i], blue[i] = byte(words[i], 0), byte(words[i], 1), byte(words[i], 2)
-    elif band.raster.depth == 1:
+    elif band.layout.itemsize == 1:
         _read_values(image, band)
     else:
         _read_values(image.view(f32), band)
@@ -135,13 +126,13 @@ def read(image: Bytes, band: Band) -> None:
 @loop
 def write(image: Bytes, band: Band) -> None:
     prefetch_next_band(image, band)
-    if band.raster.channels == 3 and band.raster.step == 4:
+    if band.layout.channels == 3 and band.layout.stride == 4:
         words = image.view(np.uint32)[band.first :]
         red, green, blue = plane_of(band, 0), plane_of(band, 1), plane_of(band, 2)
         for i in range(band.size):
             colour = np.int32(red[i]) | np.int32(green[i]) << 8 | np.int32(blue[i]) << 16
             words[i] = colour | 0xFF000000
-    elif band.raster.depth == 1:
+    elif band.layout.itemsize == 1:
         _write_values(image, band)
     else:
         _write_values(image.view(f32), band)
@@ -149,31 +140,31 @@ def write(image: Bytes, band: Band) -> None:
 
 @inlined
 def _read_values(image: NDArray[Any], band: Band) -> None:
-    step, gap = band.raster.step, channel_stride(band.raster)
-    if band.raster.channels == 3 == step:
+    stride, gap = band.layout.stride, channel_stride(band.layout)
+    if band.layout.channels == 3 == stride:
         pixels = image[3 * band.first :]
         red, green, blue = plane_of(band, 0), plane_of(band, 1), plane_of(band, 2)
         for i in range(band.size):
             r, g, b = uint(3 * i), uint(3 * i + 1), uint(3 * i + 2)
             red[i], green[i], blue[i] = pixels[r], pixels[g], pixels[b]
         return
-    for channel in range(band.raster.channels):
-        plane, start = plane_of(band, channel), band.first * step + channel * gap
-        for i in range(band.size):  # The compiler adds a vector loop for a step of 1.
-            plane[i] = image[uint(start + i * step)]
+    for channel in range(band.layout.channels):
+        plane, start = plane_of(band, channel), band.first * stride + channel * gap
+        for i in range(band.size):  # The compiler adds a vector loop for a stride of 1.
+            plane[i] = image[uint(start + i * stride)]
 
 
 @spliced
 def _write_values(image: NDArray[Any], band: Band) -> None:
-    step, gap = band.raster.step, channel_stride(band.raster)
-    if band.raster.channels == 3 == step:
+    stride, gap = band.layout.stride, channel_stride(band.layout)
+    if band.layout.channels == 3 == stride:
         pixels = image[3 * band.first :]
         red, green, blue = plane_of(band, 0), plane_of(band, 1), plane_of(band, 2)
         for i in range(band.size):
             r, g, b = uint(3 * i), uint(3 * i + 1), uint(3 * i + 2)
             pixels[r], pixels[g], pixels[b] = red[i], green[i], blue[i]
         return
-    for channel in range(band.raster.channels):
-        plane, start = plane_of(band, channel), band.first * step + channel * gap
+    for channel in range(band.layout.channels):
+        plane, start = plane_of(band, channel), band.first * stride + channel * gap
         for i in range(band.size):
-            image[uint(start + i * step)] = plane[i]
+            image[uint(start + i * stride)] = plane[i]

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from augforest.jit.compiling import helper, inlined, loop, spliced
 from augforest_vision.backends.compiled import bands
-from augforest_vision.backends.compiled.bands import Band, Bytes, Floats, Raster, Step, f32, uint
+from augforest_vision.backends.compiled.bands import Band, Bytes, Floats, Step, f32, uint
 from augforest_vision.backends.compiled.coordinates import locate, reflected
 from augforest_vision.backends.compiled.steps import MIRRORED, affine_of, from_corner
+from augforest_vision.backends.layouts import Layout
 
 _Two: TypeAlias = tuple[np.float32, np.float32]
 
@@ -22,11 +23,11 @@ SCRATCH_PLANES = 7
 
 
 @helper
-def as_words(raster: Raster) -> Raster:
+def as_words(layout: Layout) -> Layout:
     """Four bytes a pixel, in packed RGB or a plane of floats. One load fetches two neighbours."""
-    if _is_packed(raster):
-        return Raster(3, raster.height, raster.width, 4, 1)
-    return Raster(raster.channels, raster.height, raster.width, 1, 4)
+    if _is_packed(layout):
+        return Layout(3, layout.height, layout.width, 4, 1)
+    return Layout(layout.channels, layout.height, layout.width, 1, 4)
 
 
 @spliced
@@ -41,24 +42,24 @@ def interpolate(step: Step, image: Bytes, band: Band, scratch: Floats) -> None:
 
 @loop
 def _general(step: Step, image: Bytes, band: Band, scratch: Floats) -> None:
-    raster, count, span = band.raster, band.size, band.span
-    height, width = raster.height, raster.width
+    layout, count, span = band.layout, band.size, band.span
+    height, width = layout.height, layout.width
     xs, ys, places = scratch, scratch[span:], scratch[2 * span :].view(np.uint32)
     upper, lower, words = scratch[3 * span :], scratch[5 * span :], image.view(np.uint32)
-    locate(step, raster, band.first // width, count, xs, ys, 0.0)
+    locate(step, layout, band.first // width, count, xs, ys, 0.0)
     for i in range(count):
         x, y = _first_of_two(xs[i], width), _first_of_two(ys[i], height)
         places[i] = np.int32(y) * np.int32(width) + np.int32(x)
         xs[i], ys[i] = xs[i] - x, ys[i] - y
-    for plane in range(1 if _is_packed(raster) else raster.channels):
+    for plane in range(1 if _is_packed(layout) else layout.channels):
         first = words[plane * height * width :]
         second = first[width if height > 1 else 0 :]
         upper_pairs, lower_pairs = upper.view(np.uint64), lower.view(np.uint64)
         for i in range(count):
             upper_pairs[i] = _load_pair(first, places[i])
             lower_pairs[i] = _load_pair(second, places[i])
-        if _is_packed(raster):
-            fills = _rgb_fill(step, raster)
+        if _is_packed(layout):
+            fills = _rgb_fill(step, layout)
             upper_words, lower_words = upper.view(np.uint32), lower.view(np.uint32)
             for i in range(count):
                 across, down = _weights(xs[i], width), _weights(ys[i], height)
@@ -69,7 +70,7 @@ def _general(step: Step, image: Bytes, band: Band, scratch: Floats) -> None:
                     value = _mix((above, below), down, fills[channel])
                     band.values[uint(channel * span + i)] = bands.quantized(value, band)
         else:
-            fill, values = bands.fill_of(step, plane, raster), bands.plane_of(band, plane)
+            fill, values = bands.fill_of(step, plane, layout), bands.plane_of(band, plane)
             for i in range(count):
                 across, down = _weights(xs[i], width), _weights(ys[i], height)
                 above = _mix(_pair(upper, i), across, fill)
@@ -80,12 +81,12 @@ def _general(step: Step, image: Bytes, band: Band, scratch: Floats) -> None:
 @loop
 def _axis_aligned(step: Step, image: Bytes, band: Band, scratch: Floats) -> None:
     """All rows read the same columns, so each source row is resampled once, and kept for reuse."""
-    raster, span, top = band.raster, band.span, band.first // band.raster.width
-    channels, height, width, _, _ = raster
+    layout, span, top = band.layout, band.span, band.first // band.layout.width
+    channels, height, width, _, _ = layout
     xs, kept, places = scratch, scratch[span:], scratch[2 * span :].view(np.uint32)
     pairs, lines = scratch[3 * span :], scratch[SCRATCH_PLANES * span :]
     if top == 0:
-        locate(step, raster, 0, width, xs, kept, 0.0)
+        locate(step, layout, 0, width, xs, kept, 0.0)
         for i in range(width):
             x = _first_of_two(xs[i], width)
             places[i], xs[i] = np.int32(x), xs[i] - x
@@ -99,17 +100,17 @@ def _axis_aligned(step: Step, image: Bytes, band: Band, scratch: Floats) -> None
         for number in range(first, first + 2):
             if kept[number & 1] != number:
                 kept[number & 1] = number
-                for plane in range(1 if _is_packed(raster) else channels):
+                for plane in range(1 if _is_packed(layout) else channels):
                     source = words[(plane * height + min(number, height - 1)) * width :]
                     for i in range(width):
                         loaded[i] = _load_pair(source, places[i])
                     line = lines[((number & 1) * channels + plane) * span :]
-                    _resample_row(step, raster, plane, pairs, xs, line, span)
+                    _resample_row(step, layout, plane, pairs, xs, line, span)
         down = _weights(y - f32(first), height)
         for channel in range(channels):
             above = ((first & 1) * channels + channel) * span
             below = ((~first & 1) * channels + channel) * span
-            fill, to = bands.fill_of(step, channel, raster), channel * span + row * width
+            fill, to = bands.fill_of(step, channel, layout), channel * span + row * width
             for i in range(width):
                 pair = lines[uint(above + i)], lines[uint(below + i)]
                 band.values[uint(to + i)] = bands.quantized(_mix(pair, down, fill), band)
@@ -117,30 +118,30 @@ def _axis_aligned(step: Step, image: Bytes, band: Band, scratch: Floats) -> None
 
 @spliced
 def _resample_row(
-    step: Step, raster: Raster, plane: int, pairs: Floats, xs: Floats, line: Floats, span: int
+    step: Step, layout: Layout, plane: int, pairs: Floats, xs: Floats, line: Floats, span: int
 ) -> None:
-    if _is_packed(raster):
-        fills, words = _rgb_fill(step, raster), pairs.view(np.uint32)
-        for i in range(raster.width):
-            across, pair = _weights(xs[i], raster.width), _pair(words, i)
+    if _is_packed(layout):
+        fills, words = _rgb_fill(step, layout), pairs.view(np.uint32)
+        for i in range(layout.width):
+            across, pair = _weights(xs[i], layout.width), _pair(words, i)
             for channel in range(3):
                 value = _mix(_bytes(pair, channel), across, fills[channel])
                 line[uint(channel * span + i)] = value
     else:
-        fill = bands.fill_of(step, plane, raster)
-        for i in range(raster.width):
-            line[i] = _mix(_pair(pairs, i), _weights(xs[i], raster.width), fill)
+        fill = bands.fill_of(step, plane, layout)
+        for i in range(layout.width):
+            line[i] = _mix(_pair(pairs, i), _weights(xs[i], layout.width), fill)
 
 
 @inlined
-def _is_packed(raster: Raster) -> bool:
-    return raster.channels == 3 and raster.depth == 1
+def _is_packed(layout: Layout) -> bool:
+    return layout.channels == 3 and layout.itemsize == 1
 
 
 @inlined
-def _rgb_fill(step: Step, raster: Raster) -> tuple[f32, f32, f32]:
-    red, green = bands.fill_of(step, 0, raster), bands.fill_of(step, 1, raster)
-    return red, green, bands.fill_of(step, 2, raster)
+def _rgb_fill(step: Step, layout: Layout) -> tuple[f32, f32, f32]:
+    red, green = bands.fill_of(step, 0, layout), bands.fill_of(step, 1, layout)
+    return red, green, bands.fill_of(step, 2, layout)
 
 
 @inlined

@@ -3,17 +3,18 @@
 import numpy as np
 
 from augforest.jit.compiling import inlined, loop
-from augforest_vision.backends.compiled.bands import Floats, Raster, Step, clamped, f32
+from augforest_vision.backends.compiled.bands import Floats, Step, clamped, f32
 from augforest_vision.backends.compiled.steps import MIRRORED, affine_of, from_corner
+from augforest_vision.backends.layouts import Layout
 
 
 @loop
 def locate(
-    step: Step, raster: Raster, top: int, count: int, xs: Floats, ys: Floats, bias: float
+    step: Step, layout: Layout, top: int, count: int, xs: Floats, ys: Floats, bias: float
 ) -> None:
     """Fill `xs` and `ys` with the source positions of `count` pixels, from row `top` on."""
-    a, b, x0, c, d, y0 = from_corner(affine_of(step), raster.height, raster.width)
-    width, height, per_pixel = f32(raster.width), f32(raster.height), f32(1 / raster.width)
+    a, b, x0, c, d, y0 = from_corner(affine_of(step), layout.height, layout.width)
+    width, height, per_pixel = f32(layout.width), f32(layout.height), f32(1 / layout.width)
     x_start, y_start = f32(x0 + b * top + bias), f32(y0 + d * top + bias)
     for i in range(count):
         number = f32(np.int32(i))

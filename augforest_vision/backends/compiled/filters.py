@@ -8,18 +8,14 @@ import numpy as np
 from augforest.jit.compiling import helper, inlined, loop, spliced
 from augforest.jit.intrinsics import copy_range
 from augforest_vision.backends.compiled import bands
-from augforest_vision.backends.compiled.bands import Band, Bytes, Floats, Raster, Step, f32, uint
-from augforest_vision.backends.compiled.steps import (
-    ARGUMENTS,
-    BLUR,
-    EDGES,
-    KIND,
-    SHARPEN,
-    blur_radius,
-)
+from augforest_vision.backends.compiled.bands import Band, Bytes, Floats, Step, f32, uint
+from augforest_vision.backends.compiled.steps import ARGUMENTS, BLUR, EDGES, KIND, SHARPEN
+from augforest_vision.backends.layouts import Layout
+from augforest_vision.ops import filters
 
 # Rows are padded to a multiple of this, so that their loops need no scalar remainder.
 _VECTOR = 64
+blur_radius = helper(filters.blur_radius)
 
 
 class _Ring(NamedTuple):
@@ -32,12 +28,12 @@ class _Ring(NamedTuple):
 
 
 @helper
-def _ring_for(step: Step, raster: Raster) -> _Ring:
+def _ring_for(step: Step, layout: Layout) -> _Ring:
     radius = 1
     if step[KIND] == BLUR:
-        radius = int(blur_radius(step[ARGUMENTS], min(raster.height, raster.width)))
-    span = raster.width + 2 * radius
-    length = (raster.channels * span + _VECTOR - 1) // _VECTOR * _VECTOR
+        radius = int(blur_radius(step[ARGUMENTS], min(layout.height, layout.width)))
+    span = layout.width + 2 * radius
+    length = (layout.channels * span + _VECTOR - 1) // _VECTOR * _VECTOR
     slots = 4
     while slots <= 2 * radius:
         slots *= 2
@@ -45,18 +41,18 @@ def _ring_for(step: Step, raster: Raster) -> _Ring:
 
 
 @helper
-def buffer_size(step: Step, raster: Raster) -> int:
+def buffer_size(step: Step, layout: Layout) -> int:
     """In floats: the ring, two rows of results, a blur's weights, and gaps that loops read into."""
-    ring = _ring_for(step, raster)
+    ring = _ring_for(step, layout)
     return (ring.slots + 6) * ring.length
 
 
 @loop
 def filter_rows(step: Step, image: Bytes, band: Band, buffer: Floats) -> None:
     """Fill the band. Bands must come in order, with the same buffer."""
-    raster, top = band.raster, band.first // band.raster.width
-    kind, amount, ring = step[KIND], f32(step[ARGUMENTS]), _ring_for(step, raster)
-    height, width, radius, length = raster.height, raster.width, ring.radius, ring.length
+    layout, top = band.layout, band.first // band.layout.width
+    kind, amount, ring = step[KIND], f32(step[ARGUMENTS]), _ring_for(step, layout)
+    height, width, radius, length = layout.height, layout.width, ring.radius, ring.length
     down, result = (ring.slots + 2) * length, (ring.slots + 4) * length
     line, taps = buffer[result:], buffer[result + length :]
     if top == 0:
@@ -67,7 +63,7 @@ def filter_rows(step: Step, image: Bytes, band: Band, buffer: Floats) -> None:
             _gaussian_taps(taps, radius, step[ARGUMENTS])
     for y in range(top, top + band.size // width):
         for new in range(y + radius if y else -radius, y + radius + 1):
-            _load_row(kind, raster, image, new, buffer, ring)
+            _load_row(kind, layout, image, new, buffer, ring)
         above, centre, below = _row(ring, y - 1), _row(ring, y), _row(ring, y + 1)
         if kind == BLUR:
             for k in range(1, max(radius, 1) + 1, 2):
@@ -97,7 +93,7 @@ def filter_rows(step: Step, image: Bytes, band: Band, buffer: Floats) -> None:
                 line[i] = bands.quantized(own + amount * (own - total * f32(1 / 9)), band)
         else:
             copy_range(line, 0, buffer, centre, length)
-        for channel in range(raster.channels):
+        for channel in range(layout.channels):
             start, to = channel * ring.span + radius, channel * band.span + (y - top) * width
             copy_range(band.values, to, line, start, width)
             if kind == SHARPEN:
@@ -118,14 +114,14 @@ def _row(ring: _Ring, y: int) -> int:
 
 @spliced
 def _load_row(
-    kind: float, raster: Raster, image: Bytes, y: int, buffer: Floats, ring: _Ring
+    kind: float, layout: Layout, image: Bytes, y: int, buffer: Floats, ring: _Ring
 ) -> None:
     """Beyond the image's border, a blur reflects the image, and the others repeat the border."""
-    start, width = _row(ring, y) + ring.radius, raster.width
-    reflects, last = 1 if kind == BLUR else 0, raster.height - 1
+    start, width = _row(ring, y) + ring.radius, layout.width
+    reflects, last = 1 if kind == BLUR else 0, layout.height - 1
     inside = -y * reflects if y < 0 else last - (y - last) * reflects if y > last else y
-    bands.read(image, bands.band_of(raster, inside * width, width, buffer[start:], ring.span))
-    for channel in range(raster.channels):
+    bands.read(image, bands.band_of(layout, inside * width, width, buffer[start:], ring.span))
+    for channel in range(layout.channels):
         left = start + channel * ring.span
         right = left + width - 1
         for k in range(1, ring.radius + 1):

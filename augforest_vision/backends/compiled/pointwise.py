@@ -6,20 +6,21 @@ from augforest.jit.compiling import inlined, loop, spliced
 from augforest.jit.draws import normal
 from augforest_vision.backends.compiled import bands, steps
 from augforest_vision.backends.compiled.bands import Band, Floats, Step, f32, plane_of, quantized
-from augforest_vision.backends.compiled.steps import ARGUMENTS, KIND, LUMA
+from augforest_vision.backends.compiled.steps import ARGUMENTS, KIND
+from augforest_vision.ops.color import LUMA
 
 _RED, _GREEN, _BLUE = map(f32, LUMA)
 
 
 @loop
 def apply(step: Step, band: Band, partner: Band) -> None:
-    raster, first = band.raster, band.first
+    layout, first = band.layout, band.first
     kind, size, second = step[KIND], step[ARGUMENTS], step[ARGUMENTS + 1]
-    if kind == steps.SATURATE and raster.channels == 3:
+    if kind == steps.SATURATE and layout.channels == 3:
         _saturate(band, f32(size))
-    elif kind == steps.HUE and raster.channels == 3:
+    elif kind == steps.HUE and layout.channels == 3:
         _turn_hue(band, f32(6 * (size - np.floor(size))))
-    for channel in range(raster.channels):
+    for channel in range(layout.channels):
         values = plane_of(band, channel)
         if kind == steps.RESCALE:
             rescale(values, band, f32(size), f32(second * band.white))
@@ -34,7 +35,7 @@ def apply(step: Step, band: Band, partner: Band) -> None:
             for i in range(band.size):
                 values[i] = quantized(np.floor(values[i] * scale + half_level) * height, band)
         elif kind == steps.NOISE:
-            counter = int(second * 2**53) + channel * raster.height * raster.width + first
+            counter = int(second * 2**53) + channel * layout.height * layout.width + first
             sigma = f32(size * band.white)
             for i in range(band.size):
                 values[i] = quantized(values[i] + sigma * normal(counter + i), band)
@@ -43,8 +44,8 @@ def apply(step: Step, band: Band, partner: Band) -> None:
             for i in range(band.size):
                 values[i] = quantized(values[i] + weight * (others[i] - values[i]), band)
         elif kind == steps.ERASE:
-            box, fill = step[ARGUMENTS:], bands.fill_of(step, channel, raster)
-            top, width = first // raster.width, raster.width
+            box, fill = step[ARGUMENTS:], bands.fill_of(step, channel, layout)
+            top, width = first // layout.width, layout.width
             for row in range(max(int(box[0]) - top, 0), min(int(box[2]) - top, band.size // width)):
                 for i in range(row * width + int(box[1]), row * width + min(int(box[3]), width)):
                     values[bands.uint(i)] = fill

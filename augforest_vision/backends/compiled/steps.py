@@ -10,13 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from augforest.jit.compiling import helper, inlined
-from augforest_vision.backends.draws import TIE_BREAK as TIE_BREAK
-from augforest_vision.checks import SLACK as SLACK
-from augforest_vision.ops import filters
-from augforest_vision.ops.color import FLAT
-from augforest_vision.ops.color import LUMA as LUMA
-from augforest_vision.ops.definition import Affine as Affine
-from augforest_vision.ops.definition import Value
+from augforest_vision.ops.definition import Affine
 
 # (images, steps, COLUMNS). What follows an image's END is undefined.
 Programs: TypeAlias = NDArray[np.float64]
@@ -32,7 +26,7 @@ CONTRAST = 5  # gain: multiply about the mean grey
 STRETCH = 6  # rescale each channel so that it spans black to white
 EQUALIZE = 7  # map each channel through the table that flattens its histogram
 # A step that is not compiled.
-CALL = 8  # `execute` stops here, for an op that has no kernel
+CALL = 8  # `execute.run` stops here, for an op that has no kernel
 # Steps that need only the pixel itself.
 RESCALE = 9  # gain, offset: multiply, then add `offset` times white
 SOLARIZE = 10  # threshold: invert the values from this share of white up
@@ -42,12 +36,10 @@ HUE = 13  # turns: turn the hue of HSV
 ERASE = 14  # top, left, bottom, right: paint a box of whole pixels in the fill colour
 NOISE = 15  # sigma, seed in [0, 1): add Gaussian noise
 PAIR = 16  # weight: blend with another sample
-LAST_TO_READ_AROUND, FIRST_POINTWISE = EDGES, RESCALE
+LAST_FILTER, FIRST_POINTWISE = EDGES, RESCALE
 
 # A row's columns. The fill has three for RGB images, and one for the others.
 KIND, ARGUMENTS, NEAREST, MIRRORED, RGB_FILL, GREY_FILL, COLUMNS = 0, 1, 7, 8, 9, 12, 13
-
-blur_radius = helper(filters.blur_radius)
 
 
 @inlined
@@ -62,21 +54,3 @@ def from_corner(affine: Any, height: int, width: int) -> Affine:
     a, b, x0, c, d, y0 = affine
     x, y = (width - 1) / 2, (height - 1) / 2
     return a, b, x0 + x - a * x - b * y, c, d, y0 + y - c * x - d * y
-
-
-@helper
-def stretching_line(low: Value, high: Value, white: Value) -> tuple[Value, Value]:
-    """The gain and offset that take `low` to black and `high` to white."""
-    if high - low <= white * FLAT:
-        return 1.0, 0.0
-    return white / (high - low), -low * (white / (high - low))
-
-
-@helper
-def equalized(darker: Value, below_brightest: Value) -> Value:
-    """PIL's new level, before rounding down and clipping, from the count of darker pixels.
-
-    PIL leaves a channel alone if `below_brightest`, the count under its top level, is below 255.
-    """
-    step = below_brightest // 255 + (below_brightest < 255)
-    return (darker + step // 2) / step

@@ -7,7 +7,8 @@ import numpy as np
 from augforest.jit.compiling import helper, kernel
 from augforest.policy.paths import Floats
 from augforest_vision.backends.compiled import steps
-from augforest_vision.backends.compiled.steps import Affine, Programs
+from augforest_vision.backends.compiled.steps import Programs
+from augforest_vision.ops.definition import Affine
 
 
 @helper

@@ -7,9 +7,10 @@ import numpy as np
 from augforest.jit.compiling import helper, inlined, loop, spliced
 from augforest.jit.intrinsics import copy_range, prefetch
 from augforest_vision.backends.compiled import shuffles
-from augforest_vision.backends.compiled.bands import Bytes, Raster, Step, planes_in
+from augforest_vision.backends.compiled.bands import Bytes, Step, planes_in
 from augforest_vision.backends.compiled.shuffles import BLOCK, LONG_BLOCK
 from augforest_vision.backends.compiled.steps import MIRRORED, affine_of, from_corner
+from augforest_vision.backends.layouts import Layout
 
 # A longer shift might not fit in an integer.
 _LONGEST_SHIFT = 2**31
@@ -37,23 +38,23 @@ class Patch(NamedTuple):
 
 
 @helper
-def moves_whole_pixels(step: Step, raster: Raster) -> bool:
-    a, b, x0, c, d, y0 = from_corner(affine_of(step), raster.height, raster.width)
+def moves_whole_pixels(step: Step, layout: Layout) -> bool:
+    a, b, x0, c, d, y0 = from_corner(affine_of(step), layout.height, layout.width)
     square = (b == c == 0 and abs(a) == abs(d) == 1) or (a == d == 0 and abs(b) == abs(c) == 1)
     whole_shift = x0 == np.floor(x0) and y0 == np.floor(y0)
     return square and whole_shift and abs(x0) + abs(y0) < _LONGEST_SHIFT
 
 
 @loop
-def move(step: Step, raster: Raster, source: Bytes, target: Bytes, blank: Bytes) -> None:
+def move(step: Step, layout: Layout, source: Bytes, target: Bytes, blank: Bytes) -> None:
     """`blank` is a row of the image in the fill colour."""
-    height, width, unit = raster.height, raster.width, raster.step * raster.depth
+    height, width, unit = layout.height, layout.width, layout.stride * layout.itemsize
     a, b, x0, c, d, y0 = from_corner(affine_of(step), height, width)
     mirrored = step[MIRRORED] != 0
     xs, ys = _Axis(int(x0), int(a + b), width, 1), _Axis(int(y0), int(c + d), height, width)
     if a == 0:
         xs, ys = ys, xs
-    for plane in range(planes_in(raster)):
+    for plane in range(planes_in(layout)):
         y = 0
         while y < height:
             top, down, rows = _run(ys, y, height, mirrored)
