@@ -8,7 +8,7 @@ from augforest_vision import TreeTransform, presets
 from augforest_vision.ops import OPS
 
 # The ops of the default search. No peer can pair single images.
-SHARED_OPS = sorted({op for op in OPS if OPS[op].searched_by_default} - {"sample_pairing"})
+SHARED_OPS = sorted({op for op in OPS if not OPS[op].extra} - {"sample_pairing"})
 
 
 def random_tree(seed, ops=None, depth=3):

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import augforest_graph.ops
 import augforest_vision.ops
+from augforest.training.tasks import TASKS
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
@@ -22,12 +23,11 @@ settings.load_profile("repeatable")
 
 @pytest.fixture(autouse=True)
 def _isolated():
-    """Seed each test, and forget the ops that it registers and the threads that it sets."""
+    """Seed each test, and forget the ops, tasks and number of threads that it sets."""
     torch.manual_seed(0)
     threads = torch.get_num_threads()
-    registries = [
-        (module.OPS, dict(module.OPS)) for module in (augforest_graph.ops, augforest_vision.ops)
-    ]
+    tables = augforest_graph.ops.OPS, augforest_vision.ops.OPS, augforest_vision.ops.BUILT_IN, TASKS
+    registries = [(table, dict(table)) for table in tables]
     yield
     torch.set_num_threads(threads)
     for registry, before in registries:

@@ -15,7 +15,7 @@ REAL_DATA = Path(os.environ.get("AUGFOREST_DATA", Path(__file__).parents[2] / "s
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 BACK_ENDS = ["compiled", "kornia", pytest.param("cuda", marks=needs_cuda)]
 BUILT_IN = sorted(OPS)
-SEARCHED = [name for name in BUILT_IN if OPS[name].searched_by_default]
+SEARCHED = [name for name in BUILT_IN if not OPS[name].extra]
 
 
 def run(policy, batch, back_end):

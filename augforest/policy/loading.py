@@ -120,7 +120,7 @@ def _check_not_users_ops(
     entry: file.TreeEntry, node: file.NodeEntry, ops: Mapping[str, Op]
 ) -> None:
     """Refuse to load a built-in op where the file was saved with a user's op of that name."""
-    if (op := ops.get(node.op)) and op.replaceable and op.scale:
+    if (op := ops.get(node.op)) and op.extra and op.scale:
         # `save` writes `units` and every `p`, and a unit and a magnitude if the op takes one.
         saved = "units" in entry.model_fields_set and "p" in node.model_fields_set
         unit = entry.units.get(op.name, None if saved and node.magnitude is None else op.scale.unit)

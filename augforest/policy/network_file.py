@@ -48,14 +48,19 @@ def read(path: str | os.PathLike[str]) -> tuple[Document, dict[str, Tensor]]:
 
 
 def write(document: Document, tensors: Mapping[str, Tensor], path: str | os.PathLike[str]) -> None:
-    apart = {
-        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-        for name, tensor in tensors.items()
-    }
     text = file.dump(document.model_dump()).decode()
-    content = safetensors.torch.save(apart, {file.FORMAT: text})
+    content = safetensors.torch.save(host_copies(tensors), {file.FORMAT: text})
     _check_length(len(content))
     file.replace_file(path, content)
+
+
+def host_copies(state: Mapping[str, Any]) -> dict[str, Tensor]:
+    """The tensors of a state dict, in the form that safetensors can save."""
+    return {
+        name: value.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, value in state.items()
+        if isinstance(value, Tensor)
+    }
 
 
 def checked(schema: type[_SchemaT], fields: Mapping[str, Any]) -> _SchemaT:

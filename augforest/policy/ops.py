@@ -44,9 +44,8 @@ class Op:
     Attributes:
         family: Groups ops of like effect.
         trials: The magnitudes that a search tries.
-        searched_by_default: If false, a search tries the op only when `ops=` names it.
-        replaceable: Whether a user's op may take this built-in op's name. It must be true for any
-            op that is added after the first release, since users may have taken the name already.
+        extra: Whether a search tries this built-in op only when `ops=` names it, and a user's op
+            may take its name. Any new op needs this, since users may have taken the name already.
     """
 
     name: str
@@ -56,8 +55,7 @@ class Op:
     trials: tuple[Magnitude, ...] = (None,)
     axes: int = 1
     uniforms: int = 0
-    searched_by_default: bool = True
-    replaceable: bool = False
+    extra: bool = False
 
     @property
     def magnitudes(self) -> int:
@@ -107,7 +105,7 @@ def add_user_op(
     if not isinstance(name, str) or not name or not callable(call.function):
         raise TypeError("call register_op(name, function), with a non-empty string as the name")
     built_in = name in ops and not isinstance(ops[name].function, UserFunction)
-    if (built_in and not ops[name].replaceable) or name in (IDENTITY, ANY_OF):
+    if (built_in and not ops[name].extra) or name in (IDENTITY, ANY_OF):
         raise ValueError(f"{name!r} is a built-in op; choose another name")
     trials = tuple(Node(name, magnitude).magnitude for magnitude in magnitudes) or (None,)
     scale = None if trials[0] is None else Scale(unit, trials[0], *limits, symmetric)

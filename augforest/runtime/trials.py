@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from augforest.data.batches import Augment
+from augforest.policy.network_file import host_copies
 from augforest.runtime.experiment import Experiment
 from augforest.runtime.failures import attempt
 from augforest.seeding import derive_seed
@@ -109,8 +110,4 @@ class Trial:
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
-    return {
-        name: value.to("cpu", copy=True, memory_format=torch.contiguous_format)
-        for name, value in model.state_dict().items()
-        if isinstance(value, Tensor)
-    }
+    return host_copies(model.state_dict())

@@ -61,7 +61,7 @@ class SearchConfig(TrainingConfig):
         published = domain.paper_space if self.search == "paper" else ()
         if self.ops is None and published:
             return list(published)
-        usual = [name for name, op in domain.ops.items() if op.searched_by_default]
+        usual = [name for name, op in domain.ops.items() if not op.extra]
         options: list[Node] = []
         for number, entry in enumerate(usual if self.ops is None else self.ops):
             if not isinstance(entry, str | Node) or (isinstance(entry, Node) and entry.children):

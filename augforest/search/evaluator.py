@@ -85,9 +85,10 @@ class Evaluator:
 
     def tree_of(self, nodes: Sequence[Node]) -> Policy:
         """The policy that applies these nodes in turn."""
-        if not nodes:
-            return self.domain.transform(NOTHING)
-        return self.domain.transform(sequence(*nodes), **self.domain.hints.settings)
+        return self.transform(sequence(*nodes)) if nodes else self.domain.transform(NOTHING)
+
+    def transform(self, root: Node) -> Policy:
+        return self.domain.transform(root, **self.domain.hints.settings)
 
     def expect(self, trainings: float, passes: int, samples: int | None = None) -> None:
         """Tell the progress bar how much is left at most: plain trainings, and other passes."""

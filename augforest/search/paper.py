@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from augforest.policy.decisions import Candidate, Decision
 from augforest.policy.node import IDENTITY, Node, sequence
-from augforest.search.evaluator import Evaluator, Model, SearchResult
+from augforest.search.evaluator import NOTHING, Evaluator, Model, SearchResult
 
 PROBABILITIES = tuple(tenths / 10 for tenths in range(11))
 
@@ -23,7 +23,7 @@ Path: TypeAlias = tuple[Node, ...]
 
 
 def search_paper(evaluator: Evaluator, options: Sequence[Node], max_depth: int) -> SearchResult:
-    options = [Node(IDENTITY), *options]  # first, so that it wins ties
+    options = [NOTHING, *options]  # first, so that it wins ties
     layout: Layout = {}
     open_positions = [1]
     best_loss = math.inf
@@ -87,9 +87,7 @@ class _PathLosses:
                 evaluator.check_finite(model)
             self._known.setdefault((), evaluator.scorer.uncalibrated(model.predictions).loss)
             new = [p for p in dict.fromkeys([*_paths(layout), *paths]) if p not in self._known]
-            views = [
-                evaluator.domain.transform(sequence(*path or [Node(IDENTITY)])) for path in new
-            ]
+            views = [evaluator.domain.transform(sequence(*path or [NOTHING])) for path in new]
             for path, predictions in zip(new, evaluator.predict(model, views), strict=False):
                 self._known[path] = evaluator.scorer.uncalibrated(predictions).loss
 
@@ -134,7 +132,7 @@ def _paths(layout: Layout) -> dict[Path, float]:
 def _as_chain(layout: Layout) -> Node:
     """The tree without its dead nodes. A linear loss is least at p = 0 or 1: one path is left."""
     (path,) = _paths(layout)
-    return sequence(*path or [Node(IDENTITY)])
+    return sequence(*path or [NOTHING])
 
 
 def _place(position: int) -> str:

@@ -26,10 +26,7 @@ def search_retrain(evaluator: Evaluator, options: Sequence[Node], max_depth: int
         if step.chosen is NOTHING:
             break
         added.append(step.chosen)
-    root = sequence(*added or [NOTHING])
-    return SearchResult(
-        evaluator.domain.transform(root, **evaluator.domain.hints.settings), tuple(steps)
-    )
+    return SearchResult(evaluator.transform(sequence(*added or [NOTHING])), tuple(steps))
 
 
 def search_exhaustive(
@@ -51,8 +48,7 @@ def search_exhaustive(
         trees += [replace(root, left=a, right=b) for root in [NOTHING, *nodes] for a, b in forks]
     evaluator.expect(len(trees), 0)
     step = _best_of(evaluator, "all trees", trees, trees)
-    policy = evaluator.domain.transform(step.chosen, **evaluator.domain.hints.settings)
-    return SearchResult(policy, (step,) if step.candidates else ())
+    return SearchResult(evaluator.transform(step.chosen), (step,) if step.candidates else ())
 
 
 def _at_each_probability(options: Sequence[Node]) -> list[Node]:
@@ -64,10 +60,7 @@ def _best_of(
 ) -> Decision:
     """The first tree is the one to beat. `shown` has what the report lists for each tree."""
     evaluator.say(place)
-    policies = [
-        evaluator.domain.transform(tree, **evaluator.domain.hints.settings) for tree in trees
-    ]
-    models = evaluator.train([(policy, None) for policy in policies], keep_weights=False)
+    models = evaluator.train([(evaluator.transform(t), None) for t in trees], keep_weights=False)
     if not models:
         return Decision(place, (), NOTHING, 0.0)
     plain = trees[0] == NOTHING

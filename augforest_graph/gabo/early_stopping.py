@@ -11,12 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from augforest.arguments import checked_int
-from augforest.policy.network_file import joined, part
+from augforest.policy.network_file import host_copies, joined, part
 from augforest.runtime.checkpoint import Checkpoint, opened
 from augforest.runtime.experiment import Experiment
 from augforest.runtime.fingerprint import fingerprint
 from augforest.runtime.progress import Progress
-from augforest.runtime.trials import Trial, TrialResult, weights_of
+from augforest.runtime.trials import Trial, TrialResult
 from augforest.seeding import derive_seed
 from augforest.training.learning import weight_movement, why_not_learned
 from augforest.training.optimization import Optimization
@@ -106,8 +106,8 @@ class _State:
 
     def tensors(self) -> dict[str, Tensor]:
         own = optimizer_state(self.optimization.optimizer)
-        parts = {"model": weights_of(self.model), "optimizer": own, "method": self.method.state()}
-        return {k: v.cpu().contiguous() for k, v in joined(parts).items() if isinstance(v, Tensor)}
+        parts = {"model": self.model.state_dict(), "optimizer": own, "method": self.method.state()}
+        return host_copies(joined(parts))
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         self.model.load_state_dict(part(tensors, "model"), strict=False)

@@ -53,20 +53,17 @@ class EmbeddingHook:
         swapped = {key: changed if v is graphs else v for key, v in kwargs.items()}
         return tuple(changed if v is graphs else v for v in args), swapped
 
-    def _after_encoder(self, layer: nn.Module, args: object, output: object) -> Tensor | None:
+    def _after_encoder(self, layer: nn.Module, args: object, output: Any) -> Tensor | None:
         if self._graphs is None:
             return None
         if not _has_a_float_row_for_each_node(output, self._graphs):
-            found = (
-                f"{output.dtype} {tuple(output.shape)}"
-                if isinstance(output, Tensor)
-                else type(output).__name__
-            )
+            found = type(output).__name__
+            if isinstance(output, Tensor):
+                found = f"{output.dtype} {tuple(output.shape)}"
             raise ValueError(
                 f"the encoder {self._encoder!r} returned {found} for {self._graphs.num_nodes} "
                 "nodes; name the layer that gives each node a row of floats"
             )
-        assert isinstance(output, Tensor)
         return self._change(output, self._graphs)
 
     def _leave(self, *_: object) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from augforest.policy.network_file import host_copies
 from augforest_graph.gabo.hooks import find_encoder
 
 _PROBED_NODES = 16
@@ -35,8 +36,7 @@ class SavedEncoder:
             # Mixed, so that the file holds no sample of the user's data.
             rows = _mixed_rows(args[0].cpu())
             probe = {"input": rows, "output": _embed(_on_the_cpu(encoder), rows)}
-        state = encoder.state_dict().items()
-        return cls(name, {k: v.cpu().clone() for k, v in state if isinstance(v, Tensor)}, probe)
+        return cls(name, host_copies(encoder.state_dict()), probe)
 
     def install(self, encoder: nn.Module, name: str) -> None:
         """Give an encoder these weights. One that would embed differently is left as it was."""

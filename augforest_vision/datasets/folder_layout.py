@@ -22,7 +22,7 @@ _FILLER = f"{_CONTAINER}|image|img|set|split|files|public|private|final|stage|st
 
 
 @dataclass(frozen=True)
-class Layout:
+class ClassFolders:
     """The folder of each class by its name, and the other folders with the reason to skip them."""
 
     train: dict[str, Folder]
@@ -30,7 +30,7 @@ class Layout:
     unused: list[tuple[Folder, str]] = field(default_factory=list)
 
 
-def find_layout(root: Folder) -> Layout:
+def find_layout(root: Folder) -> ClassFolders:
     """Refuses a tree that could be read in two ways, since either might give wrong labels."""
     layout = _from_root(root)
     for name, folder in layout.train.items():
@@ -42,7 +42,7 @@ def find_layout(root: Folder) -> Layout:
     return layout
 
 
-def _from_root(root: Folder) -> Layout:
+def _from_root(root: Folder) -> ClassFolders:
     top = _unwrapped(root)
     folders = top.subfolders
     if not folders:
@@ -68,13 +68,13 @@ def _from_root(root: Folder) -> Layout:
     return _with_train(top, train, beside)
 
 
-def _from_splits(top: Folder, folders: Sequence[Folder]) -> Layout:
+def _from_splits(top: Folder, folders: Sequence[Folder]) -> ClassFolders:
     if (train := _one_split(top, folders, "train")) is None:
         raise _no_train(top, _names(folders), folders[0].path)
     return _with_train(top, train, folders)
 
 
-def _with_train(top: Folder, train: Folder, folders: Sequence[Folder]) -> Layout:
+def _with_train(top: Folder, train: Folder, folders: Sequence[Folder]) -> ClassFolders:
     val = _one_split(top, folders, "val")
     if not (classes := _by_name(_unwrapped(train))):
         raise ValueError(
@@ -84,7 +84,7 @@ def _with_train(top: Folder, train: Folder, folders: Sequence[Folder]) -> Layout
     others = [folder for folder in folders if folder is not train and folder is not val]
     unused = [(folder, f"in {folder.name}/") for folder in others]
     if val is None:
-        return Layout(classes, {}, unused)
+        return ClassFolders(classes, {}, unused)
 
     inner = val
     while len(inner.subfolders) == 1 and inner.subfolders[0].name not in classes:
@@ -92,13 +92,13 @@ def _with_train(top: Folder, train: Folder, folders: Sequence[Folder]) -> Layout
     val_classes = _by_name(inner)
     if not val_classes.keys() & classes.keys():
         reason = f"in {val.name}/, which is not sorted into the classes of {train.name}/"
-        return Layout(classes, {}, [*unused, (val, reason)])
+        return ClassFolders(classes, {}, [*unused, (val, reason)])
     if unknown := val_classes.keys() - classes.keys():
         raise ValueError(
             f"{val_classes[min(unknown)].path} is a class of which {train.name}/ has no image; "
             "give it the name that it has there, or remove it"
         )
-    return Layout(classes, val_classes, unused)
+    return ClassFolders(classes, val_classes, unused)
 
 
 def _one_split(top: Folder, folders: Sequence[Folder], split: str) -> Folder | None:

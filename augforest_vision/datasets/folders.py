@@ -8,7 +8,7 @@ from torch import Tensor
 
 from augforest.data.on_disk import DatasetOnDisk, summary_of
 from augforest_vision.checks import white_level_of
-from augforest_vision.datasets.folder_layout import Layout, find_layout
+from augforest_vision.datasets.folder_layout import ClassFolders, find_layout
 from augforest_vision.datasets.folder_tree import LINKED_TWICE, Folder, list_images
 from augforest_vision.datasets.image_files import MOST_SIDE, ImageReader
 from augforest_vision.models import small_cnn
@@ -79,7 +79,7 @@ def read_folder(folder: Path) -> DatasetOnDisk | None:
     )
 
 
-def _repeats(layout: Layout) -> set[Path]:
+def _repeats(layout: ClassFolders) -> set[Path]:
     """The images in folders that a path with fewer links, or an earlier one, reaches too."""
     tops = (*layout.train.values(), *layout.val.values())
     seen: set[Path] = set()

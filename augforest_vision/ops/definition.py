@@ -104,20 +104,17 @@ def image_op(
     family: str,
     scale: Scale | None = None,
     trials: Sequence[Magnitude] = (None,),
-    *,
-    extra: bool = False,
     **fields: Any,
 ) -> Callable[[_Function], _Function]:
     """Define the op that has the function's name. The arguments are fields of `ImageOp`.
 
     After a `Batch` or a `Frame`, the function takes a `Value` for each magnitude and then for each
-    of `uniforms`. An `extra` op is left out of the default search, and users may take its name.
+    of `uniforms`.
     """
 
     def define(function: _Function) -> _Function:
-        name, flags = function.__name__, {"searched_by_default": not extra, "replaceable": extra}
-        op = ImageOp(name, function, family, scale, tuple(trials), kind=kind, **flags | fields)
-        OPS[name] = BUILT_IN[name] = op
+        op = ImageOp(function.__name__, function, family, scale, tuple(trials), kind=kind, **fields)
+        OPS[op.name] = BUILT_IN[op.name] = op
         return function
 
     return define

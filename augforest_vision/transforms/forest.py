@@ -27,6 +27,7 @@ class ForestTransform(Forest[TreeTransform], v2.Transform):
     grouper. Only in a `mixture` does each image draw a tree by weight.
 
     >>> import torch
+    >>> from augforest import Node
     >>> forest = ForestTransform({"left": Node("horizontal_flip"), "right": Node("identity")})
     >>> forest(torch.tensor([[[[0.0, 1.0]]]] * 2), group=["left", "right"]).flatten(1)
     tensor([[1., 0.],

@@ -16,16 +16,7 @@ from augforest_vision.backends.draws import Draw
 from augforest_vision.transforms.runner import Runner
 from augforest_vision.transforms.style import Style
 
-_FORMATS = tv_tensors.BoundingBoxFormat
-# For the upright formats. torchvision's conversion takes longer than a small image.
-_TO_CORNERS_AND_BACK = {
-    name: (np.kron(axis, np.eye(2)), np.kron(np.linalg.inv(axis), np.eye(2)))
-    for name, axis in (
-        (_FORMATS.XYXY, np.eye(2)),
-        (_FORMATS.XYWH, np.array([[1, 1], [0, 1]])),
-        (_FORMATS.CXCYWH, np.array([[1, 1], [-0.5, 0.5]])),
-    )
-}
+_XYXY, _CORNERS = tv_tensors.BoundingBoxFormat.XYXY, tv_tensors.BoundingBoxFormat.XYXYXYXY
 
 
 def check_target(target: Any, size: tuple[int, int], batch: int | None) -> None:
@@ -70,12 +61,12 @@ def moved_locations(target: Any, runner: Runner, draw: Draw) -> Any:
     values = (target if plain else target.cpu().double()).numpy(force=True)
     if isinstance(target, tv_tensors.KeyPoints):
         exact = runner.move_points(values, draw)
-    elif (matrices := _TO_CORNERS_AND_BACK.get(target.format)) is not None:
-        exact, clip = values.dot(matrices[0]), bool(target.clamping_mode)
-        runner.move_boxes(exact, draw, clip, clip)
-        exact = exact.dot(matrices[1])
+    elif values.shape[-1] == 4:  # upright boxes
+        exact = _converted(values.astype(np.float64, "C"), target.format, _XYXY)
+        runner.move_boxes(exact, draw, clip := bool(target.clamping_mode), clip)
+        exact = _converted(exact, _XYXY, target.format)
     elif len(values):
-        exact = _moved_rotated_boxes(torch.from_numpy(values).double(), target, runner, draw)
+        exact = _moved_rotated_boxes(values.astype(np.float64), target, runner, draw)
     else:
         return target
     if plain:
@@ -84,9 +75,15 @@ def moved_locations(target: Any, runner: Runner, draw: Draw) -> Any:
     return tv_tensors.wrap(torch.from_numpy(exact).to(target.dtype).to(target.device), like=target)
 
 
-def _moved_rotated_boxes(values: Tensor, like: Any, runner: Runner, draw: Draw) -> Floats:
+def _converted(boxes: Floats, old: Any, new: Any) -> Floats:
+    if old is new:
+        return boxes
+    return F.convert_bounding_box_format(torch.from_numpy(boxes), old, new).numpy()
+
+
+def _moved_rotated_boxes(values: Floats, like: Any, runner: Runner, draw: Draw) -> Floats:
     """A box that is no rectangle afterwards becomes the one around it, along its first side."""
-    corners = F.convert_bounding_box_format(values, like.format, _FORMATS.XYXYXYXY).numpy()
+    corners = _converted(values, like.format, _CORNERS)
     # A box counts from the corner of the top left pixel, and a point from its centre.
     corners = runner.move_points(corners.reshape(-1, 4, 2) - 0.5, draw) + 0.5
     # The corners go clockwise, which a flip reverses.
@@ -98,5 +95,5 @@ def _moved_rotated_boxes(values: Tensor, like: Any, runner: Runner, draw: Draw) 
     ends = np.concatenate([along.min(1), along.max(1)], 1)
     corners = np.einsum("nki,ijn->nkj", ends[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], axes)
     result = torch.from_numpy(np.ascontiguousarray(corners.reshape(-1, 8)))
-    result = F.clamp_bounding_boxes(result, _FORMATS.XYXYXYXY, like.canvas_size, like.clamping_mode)
-    return F.convert_bounding_box_format(result, _FORMATS.XYXYXYXY, like.format).numpy()
+    result = F.clamp_bounding_boxes(result, _CORNERS, like.canvas_size, like.clamping_mode)
+    return _converted(result.numpy(), _CORNERS, like.format)

@@ -359,3 +359,11 @@ def test_an_interrupted_fit_resumes_on_the_device(kind, tmp_path):
     resumed, resumed_calls = counted_fit(checkpoint=tmp_path / "stopped")
     assert_same(resumed, whole)
     assert resumed_calls < calls
+
+
+def test_a_search_on_a_device_needs_no_compiled_kernel(monkeypatch):
+    monkeypatch.setattr("augforest_vision.transforms.runner._compiled", None)
+    options = {"ops": ["rotate", "invert"], "max_depth": 1, **QUICK}
+    report = augforest.fit_tree(linear, bars(32, 0), device=NAME, **options).report
+    assert report.steps
+    assert not report.left_out

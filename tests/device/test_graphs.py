@@ -18,7 +18,7 @@ from augforest_graph import (
     register_op,
 )
 from augforest_graph.gabo.augmenter import Augmenter, Shape
-from augforest_graph.gabo.saved_encoder import Space
+from augforest_graph.gabo.saved_encoder import SavedEncoder
 from tests.device.backend import DEVICE
 from tests.gabo.toy import Net, graphs
 from tests.graph.samples import BUILT_IN, library, ring
@@ -146,7 +146,7 @@ def test_a_gabo_transform(generator, transform, dtype):
 
 def attached():
     fitted, batch = Net(True), Batch.from_data_list(graphs(4, categorical=True))
-    policy = GaboTransform(augmenter(width=8), Space.of(fitted, "embed", batch.clone()))
+    policy = GaboTransform(augmenter(width=8), SavedEncoder.of(fitted, "embed", batch.clone()))
     model = Net(True)
     model.dropout.p = 0  # A device has random numbers of its own.
     return policy, model, batch

@@ -43,7 +43,7 @@ def test_nodes_are_immutable_values():
         (lambda: TreeTransform(Node("rotate", -10)), r"range \(-10, -10\)"),
         (lambda: TreeTransform(Node("invert"), padding_mode="reflect"), "'symmetric'"),
         (lambda: TreeTransform(Node("invert"), fill=128), "divide 8-bit levels by 255"),
-        (lambda: TreeTransform(Node("invert"), interpolation="bicubic"), "'bilinear' or"),
+        (lambda: TreeTransform(Node("invert"), interpolation="bicubic"), "'bilinear', 'nearest'"),
         (lambda: TreeTransform("policy.json"), "augforest.load"),
     ],
 )

@@ -6,6 +6,7 @@ from sklearn.metrics import log_loss
 from augforest.data.samples import digest_of_target
 from augforest.training.scoring import Scorer
 from augforest.training.tasks import TASKS, task_for
+from tests.search.toy import bars, evidence, fit
 
 
 def scorer_for(labels):
@@ -59,3 +60,11 @@ def test_predictions_are_averaged_as_probabilities(name, link):
 def test_a_label_cut_from_a_wider_table_is_read_as_its_copy_is():
     label = torch.rand(5, 20)[1:2, 3]
     assert digest_of_target(label) == digest_of_target(torch.tensor([label.item()]))
+
+
+def test_labels_of_another_librarys_tensor_type_are_read_as_plain_ones():
+    class Annotated(torch.Tensor):
+        pass
+
+    data = [(image, torch.tensor(label).as_subclass(Annotated)) for image, label in bars(48, 0)]
+    assert evidence(fit(train=data, max_depth=1)) == evidence(fit(max_depth=1))

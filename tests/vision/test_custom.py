@@ -122,6 +122,6 @@ def test_a_policy_keeps_its_op_whoever_has_the_name_later():
 def test_the_default_search_has_the_27_ops_of_the_first_release_and_then_the_users():
     register_op("mine", torch.sqrt)
     register_op("gamma", torch.sqrt)
-    searched = [name for name, op in OPS.items() if op.searched_by_default]
+    searched = [name for name, op in OPS.items() if not op.extra]
     assert len(searched) == 29
     assert searched[:1] + searched[-3:] == ["horizontal_flip", "sample_pairing", "mine", "gamma"]
