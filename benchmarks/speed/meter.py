@@ -24,17 +24,23 @@ class Meter(TorchDispatchMode):
         return result
 
     def _hold(self, size):
+        """While tracemalloc runs, the peak includes what NumPy and the kernels hold at the time."""
+        now, since_last_change = tracemalloc.get_traced_memory()
+        tracemalloc.reset_peak()
+        self.peak = max(self.peak, self.held + since_last_change, self.held + size + now)
         self.held += size
-        self.peak = max(self.peak, self.held)
+
+    def __exit__(self, *error):
+        self._hold(0)
+        return super().__exit__(*error)
 
 
 def peak_bytes(function, argument):
-    """torch's peak plus that of NumPy and the kernels, with the result."""
+    """The most that torch, NumPy and the kernels hold at one time, with the result."""
     with Meter():
         function(argument)  # The first use of a mode imports much.
     tracemalloc.start()
     with Meter() as meter:
         function(argument)
-    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return meter.peak + peak
+    return meter.peak
