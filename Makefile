@@ -3,19 +3,20 @@ BIN := .venv/bin
 LOWEST ?= .venv-lowest
 USER_EXTRAS := albumentations,molecules,plot,protein,ray
 PYTEST_ARGS ?= -n 2 --dist worksteal
+# Two processes share the cores. Where a test asks for more threads, idle ones must not spin.
+THREADS := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE
 
 .PHONY: demo test test-lowest lint benchmark
 
 demo: .venv/installed
 	$(BIN)/python -m examples.demo
 
-# Two processes share the cores, so idle OpenMP threads must not spin.
 test: .venv/installed
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -q $(PYTEST_ARGS)
+	$(THREADS) $(BIN)/python -m pytest -q $(PYTEST_ARGS)
 
 # Two versions of Numba would overwrite each other's cache.
 test-lowest: $(LOWEST)/installed
-	OMP_WAIT_POLICY=PASSIVE NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba \
+	$(THREADS) NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba \
 		$(LOWEST)/bin/python -m pytest -q $(PYTEST_ARGS)
 
 lint: .venv/installed

@@ -33,6 +33,7 @@ def search(folder=None, **options):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 def test_the_result_does_not_depend_on_n_jobs(device, tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    torch.set_num_threads(2)  # joblib would give its workers fewer
     before = os.environ.get("OMP_WAIT_POLICY"), torch.get_num_threads()
     assert search(tmp_path, n_jobs=2, device=device) == search(device=device)
     assert len(list(tmp_path.iterdir())) > 1
