@@ -8,9 +8,9 @@ import pytest
 from augforest.jit import compiling
 from augforest.policy import paths
 from augforest_vision import checks
-from augforest_vision.backends import draws
+from augforest_vision.backends import draws, layouts
 from augforest_vision.ops import color, filters, geometric, mixing
-from tests.test_imports import modules_after
+from tests.test_imports import modules_after_each
 
 ON_A_DEVICE = """
 import os, pickle, sys, torch, augforest, augforest_vision
@@ -40,10 +40,12 @@ assert [*loader, *loader] == [False, True]
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_device_needs_no_kernel_and_workers_load_them_in_the_first_epoch_only():
-    assert "numba" in modules_after(ON_A_DEVICE)
+    assert "numba" in modules_after_each(ON_A_DEVICE)[0]
 
 
-@pytest.mark.parametrize("module", [paths, checks, draws, color, filters, geometric, mixing])
+@pytest.mark.parametrize(
+    "module", [paths, checks, draws, layouts, color, filters, geometric, mixing]
+)
 def test_editing_plain_code_that_the_kernels_use_compiles_them_again(module):
     source = Path(module.__file__).read_bytes()
     assert compiling._HOLDS_COMPILED_CODE.search(source)
