@@ -8,7 +8,6 @@ import grimp
 from augforest import Node
 from augforest_vision import TreeTransform
 
-
 FIT = "augforest.fit_tree(model, data, epochs=1, max_depth=1)"
 
 
