@@ -23,6 +23,10 @@ class Batch(NamedTuple):
     inputs: Any
     targets: Tensor
 
+    def with_cloned_inputs(self) -> "Batch":
+        """For a batch that is used again, since a model may write to its inputs."""
+        return Batch(self.inputs.clone(), self.targets)
+
 
 class TargetRules(Protocol):
     """The part of a `Task` that batches need."""

@@ -148,13 +148,18 @@ def replace_file(path: str | os.PathLike[str], content: bytes) -> None:
     # A draft in a folder of its own gets the usual permissions; a temporary file would be private.
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".augforest-") as folder:
         draft = Path(folder, target.name)
-        with draft.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
+        write_to_disk(draft, content)
         if target.is_file():
             shutil.copymode(target, draft)
         os.replace(draft, target)
+
+
+def write_to_disk(path: Path, content: bytes) -> None:
+    """It waits for the disk, so that the file can safely replace another."""
+    with path.open("wb") as stream:
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
 
 
 def _write_into(special: Path, content: bytes) -> None:

@@ -58,6 +58,11 @@ class Op:
     extra: bool = False
 
     @property
+    def is_custom(self) -> bool:
+        """Whether it came from `register_op`."""
+        return isinstance(self.function, UserFunction)
+
+    @property
     def magnitudes(self) -> int:
         return self.axes if self.scale else 0
 
@@ -104,7 +109,7 @@ def add_user_op(
     name = call.name
     if not isinstance(name, str) or not name or not callable(call.function):
         raise TypeError("call register_op(name, function), with a non-empty string as the name")
-    built_in = name in ops and not isinstance(ops[name].function, UserFunction)
+    built_in = name in ops and not ops[name].is_custom
     if (built_in and not ops[name].extra) or name in (IDENTITY, ANY_OF):
         raise ValueError(f"{name!r} is a built-in op; choose another name")
     trials = tuple(Node(name, magnitude).magnitude for magnitude in magnitudes) or (None,)

@@ -14,7 +14,7 @@ from augforest.policy import file, loading
 from augforest.policy.domain import domain_named
 from augforest.policy.forest import ForestPolicy
 from augforest.policy.node import IDENTITY, Node
-from augforest.policy.ops import Op, UserFunction
+from augforest.policy.ops import Op
 from augforest.policy.tree import TreePolicy, ops_of_pickle
 from augforest.policy.uniforms import rank_of_pickle
 
@@ -27,7 +27,7 @@ def reduce_tree(tree: TreePolicy[Any], rank: int) -> tuple[Any, ...]:
     document = file.Document(domain=tree.domain, settings=settings, units=tree.units, tree=root)
     content = file.content_of(document)
     # Unlike a file, it brings the user's own ops along: a spawned worker has not registered them.
-    own_ops = {op.name: op for op in tree.ops if isinstance(op.function, UserFunction)}
+    own_ops = {op.name: op for op in tree.ops if op.is_custom}
     subclass, state = _beyond(_plain_policies(tree.domain)[0], tree)
     return restore_tree, (content, own_ops, rank, subclass), state
 

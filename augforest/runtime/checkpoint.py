@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from augforest.data.samples import digest_of
+from augforest.policy.file import write_to_disk
 from augforest.runtime.fingerprint import Fingerprint
 from augforest.runtime.progress import Progress
 from augforest.runtime.trials import TrialResult, Weights
@@ -193,10 +194,7 @@ def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(exist_ok=True)
     draft = path.with_name(f"{path.name}.{os.getpid()}.part")
     try:
-        with draft.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
+        write_to_disk(draft, content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

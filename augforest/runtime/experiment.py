@@ -76,6 +76,13 @@ class Experiment:
         targets = task.collate(self.held_out.targets)
         return Scorer(task, targets, self.device, default_metric if metric is None else metric)
 
+    def batch_counts(
+        self, epochs: float, passes: int = 1, samples: int | None = None
+    ) -> tuple[int, int]:
+        """The batches in a training, and in some passes over the first held-out `samples`."""
+        batches = self.held_out.first(samples).batch_count(self.config.batch_size)
+        return self.trainer.steps(self.train_set, epochs), passes * batches
+
     def fresh_model(self, seed: int) -> nn.Module:
         """A model on the CPU that depends on the seed alone."""
         if seed not in self.made:

@@ -21,7 +21,7 @@ from augforest.data.batches import Augment
 from augforest.data.samples import Samples, digest_of
 from augforest.policy.forest import ForestPolicy
 from augforest.policy.node import Node
-from augforest.policy.ops import Op, UserFunction
+from augforest.policy.ops import Op
 from augforest.policy.tree import TreePolicy
 from augforest.runtime.experiment import Experiment, check_deadline
 from augforest.runtime.failures import may_be_temporary
@@ -84,7 +84,7 @@ def fingerprint(
         part.op: replace(part, p=1)
         for option in options
         for part in option.nodes()
-        if part.op in ops and isinstance(ops[part.op].function, UserFunction)
+        if part.op in ops and ops[part.op].is_custom
     }
     with seeded(0, experiment.device):
         guesses = torch.randn(len(experiment.held_out), *trainer.task.shape, device=CPU)
@@ -198,7 +198,7 @@ def _data(samples: Samples | None) -> object:
 
 
 def _own_code(ops: Iterable[Op]) -> list[str]:
-    return [_code(op.function) for op in ops if isinstance(op.function, UserFunction)]
+    return [_code(op.function) for op in ops if op.is_custom]
 
 
 def _code(function: Any) -> str:

@@ -64,9 +64,7 @@ class Trial:
 
     def batch_counts(self, experiment: Experiment) -> tuple[int, int]:
         """How many batches it trains on, and how many it predicts."""
-        batches = experiment.held_out.first(self.samples).batch_count(experiment.config.batch_size)
-        steps = experiment.trainer.steps(experiment.train_set, self.epochs)
-        return steps, batches * len(self.views)
+        return experiment.batch_counts(self.epochs, len(self.views), self.samples)
 
     def run(
         self,

@@ -19,7 +19,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from augforest.policy.ops import UserFunction
 from augforest.runtime.checkpoint import Checkpoint
 from augforest.runtime.experiment import Experiment, OutOfTime, check_deadline
 from augforest.runtime.progress import Progress
@@ -113,7 +112,7 @@ class TrialRunner(ExitStack):
 def packed(experiment: Experiment) -> PackedExperiment:
     """Pickled once. joblib maps a large array into its workers instead of sending it."""
     ops = experiment.domain.ops
-    own = {name: op for name, op in ops.items() if isinstance(op.function, UserFunction)}
+    own = {name: op for name, op in ops.items() if op.is_custom}
     try:
         return uuid.uuid4().hex, np.frombuffer(cloudpickle.dumps((experiment, own)), np.uint8)
     except Exception as error:

@@ -92,8 +92,8 @@ class Evaluator:
 
     def expect(self, trainings: float, passes: int, samples: int | None = None) -> None:
         """Tell the progress bar how much is left at most: plain trainings, and other passes."""
-        work = Trial("", 0, epochs=trainings * self.epochs, views=(None,) * passes, samples=samples)
-        self.runner.progress.expect(*work.batch_counts(self.experiment))
+        counts = self.experiment.batch_counts(trainings * self.epochs, passes, samples)
+        self.runner.progress.expect(*counts)
 
     def train(
         self,

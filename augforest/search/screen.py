@@ -11,7 +11,6 @@ import torch
 
 from augforest.policy.node import Node
 from augforest.runtime.progress import TRAINING_COST
-from augforest.runtime.trials import Trial
 from augforest.search.evaluator import Evaluator, Model
 from augforest.training.scoring import Lead
 
@@ -37,7 +36,7 @@ class Screened:
 
 def affordable_samples(evaluator: Evaluator, options: int) -> int:
     """How many validation samples each option is screened on."""
-    steps, _ = Trial("", 0, epochs=evaluator.epochs).batch_counts(evaluator.experiment)
+    steps, _ = evaluator.experiment.batch_counts(evaluator.epochs)
     batches = _ALLOWANCE * TRAINING_COST * steps / max(options, 1)
     samples = round(batches * evaluator.experiment.config.batch_size)
     return min(max(samples, _LEAST_SAMPLES), _MOST_SAMPLES)

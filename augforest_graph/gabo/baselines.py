@@ -53,7 +53,7 @@ class Flag(UniformNoise):
 
     def gradients(self, optimization: Optimization, batch: Batch) -> None:
         for _ in range(FLAG_PASSES):
-            optimization.backward(Batch(batch.inputs.clone(), batch.targets), 1 / FLAG_PASSES)
+            optimization.backward(batch.with_cloned_inputs(), 1 / FLAG_PASSES)
             if self._phi is not None and self._phi.grad is not None:
                 moved = self._phi.detach() + self._strength * self._phi.grad.sign()
                 self._phi = moved.requires_grad_()

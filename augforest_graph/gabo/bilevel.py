@@ -72,7 +72,7 @@ class Bilevel(EmbeddingMethod):
         self._start = self._start or OptimizerState.of(optimization.optimizer, self._model)
         seed = int(torch.randint(2**31, ()))
         settings = settings_of(optimization.optimizer, self._model)
-        self._window.append(_Step(_copy(batch), settings, seed))
+        self._window.append(_Step(batch.with_cloned_inputs(), settings, seed))
         with seeded(seed, self._loader.device):
             return optimization.backward(batch)
 
@@ -122,7 +122,7 @@ class Bilevel(EmbeddingMethod):
         with RunningStatistics(model).hooked(), twice_differentiable():
             for step in self._window:
                 with seeded(step.seed, self._loader.device):
-                    inner = loss(state, buffers, _copy(step.batch))
+                    inner = loss(state, buffers, step.batch.with_cloned_inputs())
                 state = state.after_step(inner, step.settings)
             with evaluating(model):
                 return loss(state, {}, self._loader.load(clean))
@@ -139,8 +139,3 @@ class Bilevel(EmbeddingMethod):
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self.augmenter.load_state_dict(part(state, "augmenter"))
         restore_optimizer(self._optimizer, part(state, "optimizer"))
-
-
-def _copy(batch: Batch) -> Batch:
-    """A model may write to its inputs."""
-    return Batch(batch.inputs.clone(), batch.targets)

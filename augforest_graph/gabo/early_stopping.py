@@ -16,7 +16,7 @@ from augforest.runtime.checkpoint import Checkpoint, opened
 from augforest.runtime.experiment import Experiment
 from augforest.runtime.fingerprint import fingerprint
 from augforest.runtime.progress import Progress
-from augforest.runtime.trials import Trial, TrialResult
+from augforest.runtime.trials import TrialResult
 from augforest.seeding import derive_seed
 from augforest.training.learning import weight_movement, why_not_learned
 from augforest.training.optimization import Optimization
@@ -50,7 +50,7 @@ class EarlyStopping:
         scorer = experiment.scorer(experiment.trainer.task.metric)
         ours = {"rate_drops": self.rate_drops, "encoder": method.encoder}
         identity = fingerprint(experiment, {**ours, **settings})
-        steps, predicted = Trial("", 0, epochs=1).batch_counts(experiment)
+        steps, predicted = experiment.batch_counts(epochs=1)
 
         def epochs(optimization: Optimization) -> Iterator[tuple[int, int]]:
             state = _State(model, optimization, method)

@@ -7,7 +7,7 @@ import numpy as np
 from torch_geometric.transforms import BaseTransform
 
 from augforest.policy.node import Node
-from augforest.policy.ops import Op, UserFunction
+from augforest.policy.ops import Op
 from augforest.policy.paths import OpRows
 from augforest.transforms import Tree
 from augforest_graph.ops import OPS
@@ -41,7 +41,7 @@ class TreeTransform(Tree[Op], BaseTransform):
     def __init__(self, root: Node, *, roles: Mapping[str, str] | None = None) -> None:
         super().__init__(root, OPS)
         self._roles = check_roles({} if roles is None else roles)
-        built_in = [op for op in self.ops if not isinstance(op.function, UserFunction)]
+        built_in = [op for op in self.ops if not op.is_custom]
         self.changes = max(
             (_CHANGES_BY_FAMILY.get(op.family, Changes.FEATURES) for op in built_in),
             default=Changes.FEATURES,
@@ -66,7 +66,7 @@ class TreeTransform(Tree[Op], BaseTransform):
         if (graphs := editor.structure.num_graphs) != 1:
             return apply_levels(editor, self._sampler.many(self._uniforms.many(graphs)))
         for op, arguments in self._sampler.one(self._uniforms.one()):
-            if isinstance(op.function, UserFunction):
+            if op.is_custom:
                 op.function(editor, [0], *([size] for size in arguments))
             else:
                 op.function(editor.structure, np.array(arguments[:1]), int(arguments[1] * _SEEDS))
@@ -77,7 +77,7 @@ def apply_levels(editor: GraphEditor, levels: list[list[OpRows[Op]]]) -> Any:
     """At each level of the tree, run each op once, on all the graphs that drew it."""
     for groups in levels:
         for op, rows, columns in groups:
-            if isinstance(op.function, UserFunction):
+            if op.is_custom:
                 op.function(editor, rows, *columns)
             else:
                 magnitudes = np.bincount(rows, columns[0], editor.structure.num_graphs)
